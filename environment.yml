@@ -21,4 +21,7 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - fmt=12
+  - lmdb=0.9
+  - cpp-httplib=0.43
+  - openmpi=5
   - gtest=1.17

@@ -9,6 +9,9 @@ dependencies:
   - pytorch-cpu=2.14.1
   - clang-tools=22
   - clang-22  # The compiler's own headers, such as stddef.h, which clang-tidy needs.
+  - typescript=5.9
+  - biome=2.4
+  - patchelf
   - pip
   - pip:
       - diffusers==0.35.2
@@ -21,7 +24,14 @@ dependencies:
       - openvino==2026.5.1
       - onnx
       - onnxruntime
+      - lmdb
+      - openai
+      - webuiapi
+      - openapi-spec-validator
+      - prometheus-client
+      - playwright
       - hypothesis
       - pytest
+      - pytest-xdist
       - ruff==0.17.8
       - mypy==2.5.0
