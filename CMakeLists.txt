@@ -37,6 +37,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips)
+find_library(LMDB_LIBRARY lmdb REQUIRED)  # conda-forge's build has no pkg-config file.
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/sfumato/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/sfumato/backend/cpu/*.cpp)
@@ -53,7 +54,7 @@ target_include_directories(sfumato_library PUBLIC src)
 target_link_libraries(sfumato_library
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb DNNL::dnnl hwy::hwy CURL::libcurl ICU::uc OpenSSL::Crypto
-          PkgConfig::vips ZLIB::ZLIB)
+          ${LMDB_LIBRARY} PkgConfig::vips ZLIB::ZLIB)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
 add_executable(sfumato ${cli_sources})

@@ -116,8 +116,8 @@ class FinetuneJob::State {
   }
 
   void fit_memory() {
-    summary_.memory = FinetuneMemory::fit([&](int64_t room) { return plan(room); }, added_bytes_,
-                                          request_.max_memory);
+    summary_.memory =
+        JobMemory::fit([&](int64_t room) { return plan(room); }, added_bytes_, request_.max_memory);
     summary_.memory.check([&](const std::string& phase) { return economy(phase); });
     // The leanest steps may fit the budget and not the margin that was aimed for.
     if (trainer_->memory().peak() > settings_.training.memory_budget) {
@@ -127,14 +127,14 @@ class FinetuneJob::State {
     }
   }
 
-  FinetuneMemory::Phases plan(int64_t room) {
+  JobMemory::Phases plan(int64_t room) {
     sampler_.reset();
     settings_.training.memory_budget = room;
     trainer_.emplace(task(), settings_.training);
     const int64_t resting = trainer_->memory().resting();
-    FinetuneMemory::Phases phases = {{"latent cache", added_bytes_ + source_->latent_peak_bytes()},
-                                     {"text cache", added_bytes_ + source_->text_peak_bytes()},
-                                     {kSteps, trainer_->memory().peak()}};
+    JobMemory::Phases phases = {{"latent cache", added_bytes_ + source_->latent_peak_bytes()},
+                                {"text cache", added_bytes_ + source_->text_peak_bytes()},
+                                {kSteps, trainer_->memory().peak()}};
     if (monitor_) phases["validation"] = resting + monitor_->peak_bytes();
     if (class_images_) {
       class_room_ = room - added_bytes_;

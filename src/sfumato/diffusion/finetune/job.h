@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "sfumato/diffusion/finetune/memory_plan.h"
 #include "sfumato/diffusion/finetune/settings.h"
+#include "sfumato/train/job_memory.h"
 #include "sfumato/train/progress.h"
 
 namespace sfumato {
@@ -35,7 +35,7 @@ struct FinetuneSummary {
   int64_t parameters = 0;  ///< The numbers that are trained.
   int64_t steps_done = 0;  ///< By a saved run that this one resumes.
   int recomputed = 0;
-  FinetuneMemory memory;
+  JobMemory memory;
   int64_t disk_bytes = 0;
   std::vector<std::string> notices;
 };

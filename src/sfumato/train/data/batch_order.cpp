@@ -1,6 +1,7 @@
 #include "sfumato/train/data/batch_order.h"
 
 #include <map>
+#include <numeric>
 #include <random>
 #include <utility>
 
@@ -33,6 +34,13 @@ BatchOrder::BatchOrder(const Dataset& dataset, const Buckets& buckets, int64_t b
     bucket.insert(bucket.end(), dataset.images[i].repeats, i);
   }
   for (auto& [size, images] : members) streams_.push_back({size, std::move(images)});
+}
+
+BatchOrder::BatchOrder(int64_t count, ImageSize size, int64_t batch_size, uint64_t seed)
+    : batch_size_(batch_size), seed_(seed) {
+  require(batch_size > 0 && count > 0, "{} images make no batches of {}", count, batch_size);
+  std::vector<size_t>& images = streams_.emplace_back(size, std::vector<size_t>(count)).images;
+  std::iota(images.begin(), images.end(), 0);
 }
 
 std::vector<ImageSize> BatchOrder::sizes() const {

@@ -23,6 +23,9 @@ class BatchOrder {
 
   BatchOrder(const Dataset& dataset, const Buckets& buckets, int64_t batch_size, uint64_t seed);
 
+  /// For `count` images that are all brought to one size.
+  BatchOrder(int64_t count, ImageSize size, int64_t batch_size, uint64_t seed);
+
   /// The buckets that hold images, and so need a plan.
   std::vector<ImageSize> sizes() const;
 

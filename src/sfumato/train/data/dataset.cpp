@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "sfumato/backend/cpu/threads.h"
-#include "sfumato/core/interrupt.h"
 #include "sfumato/core/strings.h"
 #include "sfumato/formats/files.h"
 #include "sfumato/formats/image_reading.h"
@@ -79,49 +77,17 @@ std::vector<CaptionedImage> caption_all(const Listing& listing, const DatasetOpt
   return images;
 }
 
-/// Fills in the size and the hash, or gives the reason why it cannot.
-std::string examine(CaptionedImage& image) try {
+/// Fills in the size and the hash.
+void examine(CaptionedImage& image) try {
   require(fs::is_regular_file(image.file), "{} is not a file, or is a link that leads to none",
           image.name);
   const std::string bytes = read_file(image.file);
   image.size = check_image(bytes, image.name);
   image.sha256 = sha256_of_bytes(bytes);
-  return {};
-} catch (const Error& error) {
-  return error.what();
+} catch (const Error&) {
+  throw;
 } catch (const std::exception& error) {
-  return fmt::format("cannot read {}: {}", image.name, error.what());
-}
-
-void examine_all(std::vector<CaptionedImage>& images, const ItemProgress& progress,
-                 Findings& findings) {
-  constexpr int64_t kImagesPerThread = 4;  // Between two chances to stop.
-  const cpu::Threads threads;
-  for (int64_t done = 0, total = std::ssize(images); done < total;) {
-    check_interrupt();
-    std::vector<std::string> faults(std::min(kImagesPerThread * threads.count(), total - done));
-    threads.each(std::ssize(faults),
-                 [&](int64_t i, int) { faults[i] = examine(images[done + i]); });
-    done += std::ssize(faults);
-    std::erase(faults, "");
-    findings.problems.insert(findings.problems.end(), faults.begin(), faults.end());
-    if (progress) progress(done, total);
-  }
-}
-
-std::string as_list(const std::vector<std::string>& lines) {
-  std::string text;
-  for (const std::string& line : lines) text += "\n  " + line;
-  return text;
-}
-
-/// The notes go with a refusal, since what was left out is often its cause.
-void refuse_unless_sound(const fs::path& data, size_t images, const Findings& findings) {
-  const std::string notes = findings.notes.empty() ? "" : "\nNotes:" + as_list(findings.notes);
-  const size_t count = findings.problems.size();
-  require(count == 0, "the data in {} has {} problem{}:{}{}", data.string(), count,
-          count == 1 ? "" : "s", as_list(findings.problems), notes);
-  require(images > 0, "there are no images to train on in {}{}", data.string(), notes);
+  fail("cannot read {}: {}", image.name, error.what());
 }
 
 }  // namespace
@@ -130,8 +96,11 @@ Dataset Dataset::read(const fs::path& data, const DatasetOptions& options) {
   Findings findings;
   std::vector<CaptionedImage> images =
       caption_all(Listing::make(data, options.excluded, findings), options, findings);
-  examine_all(images, options.progress, findings);
-  refuse_unless_sound(data, images.size(), findings);
+  findings.attempt_each(
+      std::ssize(images), [&](int64_t i) { examine(images[i]); }, options.progress);
+  findings.refuse_problems(data.string());
+  require(!images.empty(), "there are no images to train on in {}{}", data.string(),
+          findings.notes_for_refusal());
   return {std::move(images), std::move(findings.notes)};
 }
 

@@ -2,17 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "sfumato/formats/image_size.h"
+#include "sfumato/train/data/findings.h"
 
 namespace sfumato {
-
-/// Called as items are done, by one thread at a time.
-using ItemProgress = std::function<void(int64_t done, int64_t total)>;
 
 struct CaptionedImage {
   std::filesystem::path file;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -7,6 +9,9 @@
 #include "sfumato/core/error.h"
 
 namespace sfumato {
+
+/// Called as items are done, by one thread at a time.
+using ItemProgress = std::function<void(int64_t done, int64_t total)>;
 
 /// What reading a data set has to tell the user, gathered so that it is all told at once.
 struct Findings {
@@ -19,6 +24,16 @@ struct Findings {
       problems.emplace_back(error.what());
     }
   }
+
+  /// The same for each of `count` items, on all threads. Stops at check_interrupt().
+  void attempt_each(int64_t count, const std::function<void(int64_t item)>& work,
+                    const ItemProgress& progress = {});
+
+  /// Throws one Error that lists the problems of `data`, if there are any.
+  void refuse_problems(std::string_view data) const;
+
+  /// The notes go with a refusal, since what was left out is often its cause.
+  std::string notes_for_refusal() const;
 
   /// Notes "`what`: a.png, b.png and 7 more", unless there are no names.
   void note(std::string_view what, const std::vector<std::string>& names);

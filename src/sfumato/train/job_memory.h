@@ -9,15 +9,15 @@
 namespace sfumato {
 
 /// The memory of a job whose phases take turns, each with only its own weights loaded.
-struct FinetuneMemory {
+struct JobMemory {
   /// What each phase holds beyond the idle process, by a name such as "steps".
   using Phases = std::map<std::string, int64_t>;
 
   /// Calls `plan` with the room that a phase may take, and again if the plans themselves used up
   /// some of it. What does not fit should be planned as small as it can be. `counted` bytes are in
   /// the process now, and in the phases too. Without `max_memory`, the budget is what is free.
-  static FinetuneMemory fit(const std::function<Phases(int64_t room)>& plan, int64_t counted,
-                            std::optional<int64_t> max_memory);
+  static JobMemory fit(const std::function<Phases(int64_t room)>& plan, int64_t counted,
+                       std::optional<int64_t> max_memory);
 
   /// Throws, with the bytes needed, if the peak is over the budget. `economy` says how to make a
   /// phase smaller, as in "a smaller --size".

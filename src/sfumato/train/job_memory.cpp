@@ -1,4 +1,4 @@
-#include "sfumato/diffusion/finetune/memory_plan.h"
+#include "sfumato/train/job_memory.h"
 
 #include <algorithm>
 
@@ -21,14 +21,14 @@ constexpr int64_t kBudgetPerPlanByte = 32;
 /// How much the idle process may differ from one planning to the next.
 int64_t margin_of(int64_t idle) { return kMebibyte + idle / 64; }
 
-const auto& largest(const FinetuneMemory::Phases& phases) {
+const auto& largest(const JobMemory::Phases& phases) {
   return *std::ranges::max_element(phases, {}, [](const auto& phase) { return phase.second; });
 }
 
 }  // namespace
 
-FinetuneMemory FinetuneMemory::fit(const std::function<Phases(int64_t room)>& plan, int64_t counted,
-                                   std::optional<int64_t> max_memory) {
+JobMemory JobMemory::fit(const std::function<Phases(int64_t room)>& plan, int64_t counted,
+                         std::optional<int64_t> max_memory) {
   const auto idle = [&] { return resident_memory() - counted + kRunningBytes; };
   const int64_t budget = max_memory ? *max_memory : resident_memory() + available_memory();
   // What is free now may not stay so, and a run lasts hours.
@@ -47,7 +47,7 @@ FinetuneMemory FinetuneMemory::fit(const std::function<Phases(int64_t room)>& pl
   return {phases, largest(phases).second, budget, max_memory.has_value()};
 }
 
-void FinetuneMemory::check(const std::function<std::string(const std::string&)>& economy) const {
+void JobMemory::check(const std::function<std::string(const std::string&)>& economy) const {
   if (peak_bytes <= budget_bytes) return;
   const std::string& phase = largest(peaks).first;
   const int64_t needed = round_up(peak_bytes + 2 * margin_of(peaks.at("planning")), kMebibyte);
