@@ -2,7 +2,7 @@
 
 #include "ranking.h"
 #include "sfumato/compiler/compile.h"
-#include "sfumato/diffusion/model_folder.h"
+#include "sfumato/models/classifier_folder.h"
 #include "sfumato/models/image_classifier.h"
 #include "sfumato/models/image_preprocessor.h"
 

@@ -4,8 +4,8 @@
 
 #include "ranking.h"
 #include "sfumato/compiler/compile.h"
-#include "sfumato/diffusion/model_folder.h"
 #include "sfumato/models/bert.h"
+#include "sfumato/models/classifier_folder.h"
 
 int main(int argc, char** argv) try {
   using namespace sfumato;
@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
   const BertClassifier model(Bert::load_weights(find_weights(folder)), config);
   const Compiled classify = compile([&](const Tensors& in) { return Tensors{model({in[0]})}; });
   for (int i = 2; i < argc; ++i) {
-    const int64_t needed = std::ssize(tokenizer.encode(argv[i])) + 2;
+    const int64_t needed = BertInput::length_for(tokenizer, {argv[i]});
     const int64_t length = std::min(needed, config.max_position_embeddings);
     if (length < needed) fmt::println(stderr, "Only the first {} tokens are read.", length);
     const BertInput input = BertInput::from(tokenizer, {argv[i]}, length);

@@ -6,7 +6,7 @@
 
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/system_memory.h"
-#include "sfumato/formats/files.h"
+#include "sfumato/models/classifier_folder.h"
 #include "sfumato/ops/loss.h"
 #include "sfumato/ops/training_mode.h"
 #include "sfumato/train/trainer.h"
@@ -66,16 +66,6 @@ TrainingTask make_task(const FineTuning& job) {
   return task;
 }
 
-/// Transformers warns of a batch norm that has no count of its steps, though it uses none.
-TensorMap with_step_counts(TensorMap tensors, int64_t step) {
-  for (const auto& [name, tensor] : TensorMap(tensors)) {
-    if (!name.ends_with(".running_mean")) continue;
-    const std::string norm = name.substr(0, name.rfind('.'));
-    tensors[norm + ".num_batches_tracked"] = Tensor::from(std::vector{step}, {});
-  }
-  return tensors;
-}
-
 }  // namespace
 
 Arguments Arguments::parse(int argc, char** argv, double default_rate) {
@@ -110,12 +100,8 @@ void fine_tune(const FineTuning& job, const Arguments& arguments) {
     fmt::println(stderr, "step {}/{}  loss {:.4f}  {:.0f} s left", now.step, now.steps,
                  now.smoothed_loss, now.seconds_left);
   };
-  const auto save = [&](int64_t step) {
-    write_safetensors(arguments.output / "model.safetensors",
-                      with_step_counts(trainer.weights(), step), {{"format", "pt"}});
-    for (const auto& [name, content] : job.files) {
-      write_file_atomically(arguments.output / name, content);
-    }
+  const auto save = [&](int64_t) {
+    write_classifier(arguments.output, trainer.weights(), job.files);
   };
   std::signal(SIGINT, [](int) { request_interrupt(); });
   trainer.run({.on_step = report, .on_save = save, .on_note = [](const std::string& note) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "fine_tuning.h"
-#include "sfumato/diffusion/model_folder.h"
 #include "sfumato/formats/files.h"
 #include "sfumato/formats/image_reading.h"
 #include "sfumato/formats/sha256.h"
+#include "sfumato/models/classifier_folder.h"
 #include "sfumato/models/image_classifier.h"
 #include "sfumato/models/image_preprocessor.h"
 

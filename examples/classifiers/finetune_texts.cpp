@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "fine_tuning.h"
-#include "sfumato/diffusion/model_folder.h"
 #include "sfumato/formats/csv.h"
 #include "sfumato/formats/files.h"
 #include "sfumato/formats/sha256.h"
 #include "sfumato/models/bert.h"
+#include "sfumato/models/classifier_folder.h"
 #include "sfumato/text/unicode.h"
 
 namespace example {
@@ -39,9 +39,7 @@ Examples read_table(const fs::path& file) {
 int64_t row_length(const Examples& texts, const Tokenizer& tokenizer, int64_t limit) {
   int64_t longest = 0;
   for (const auto& [label, members] : texts) {
-    for (const std::string& text : members) {
-      longest = std::max(longest, std::ssize(tokenizer.encode(text)) + 2);
-    }
+    longest = std::max(longest, BertInput::length_for(tokenizer, members));
   }
   if (longest > limit) fmt::println(stderr, "Long texts are cut to {} tokens.", limit);
   return std::min(longest, limit);

@@ -4,6 +4,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/tuple.h>
 
+#include "fetching.h"
 #include "keywords.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/adapters/add_ons.h"
@@ -18,7 +19,6 @@ namespace sfumato::python {
 namespace {
 
 namespace fs = std::filesystem;
-using Note = std::function<void(const std::string&)>;
 using Pixels = nb::ndarray<const uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>;
 
 Prediction parse_prediction(std::string_view text) {
@@ -34,16 +34,6 @@ ModelNames read_names(const std::string& model, Keywords& keywords) {
   keywords.parse("prediction", names.prediction, parse_prediction);
   keywords.read("vae", names.vae);
   return names;
-}
-
-/// Says once what each download is.
-ResolveOptions fetching(const Note& note, bool may_download) {
-  const auto tell = [note, latest = std::string()](std::string_view file, int64_t,
-                                                   int64_t total) mutable {
-    if (std::exchange(latest, file) == file) return;
-    note(fmt::format("Downloading {} ({} in all).", file, format_bytes(total)));
-  };
-  return {.download = may_download, .progress = tell};
 }
 
 ModelSource open_source(const ModelNames& names, const ResolveOptions& how) {

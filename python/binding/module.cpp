@@ -15,6 +15,7 @@
 
 namespace sfumato::python {
 
+void bind_classifiers(nb::module_& module);
 void bind_onnx(nb::module_& module);
 
 namespace {
@@ -170,5 +171,6 @@ NB_MODULE(_core, module) {
   bind_transforms(module);
   bind_training(module);
   bind_diffusion(module);
+  bind_classifiers(module);
   bind_onnx(module);
 }

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import runpy
 import shutil
 import subprocess
 
@@ -13,8 +14,10 @@ import torch
 import transformers as hf
 from mock_hub import MockHub
 from PIL import Image
-from program import BINARIES
+from program import BINARIES, ROOT
 from safetensors.torch import load_file, save_file
+
+import sfumato as sf
 
 WORDS = ["good", "fine", "bad", "awful", "the", "film", "was", "very", ",", "##s"]
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
@@ -346,6 +349,73 @@ def test_fine_tuning_refuses_bad_data_and_overwrites_no_model(saved, reviews, tm
     shutil.rmtree(data / "upright")
     assert "two classes" in refusal_of("finetune_pictures", resnet, data, output)
     assert not output.exists()
+
+
+def run_script(name, *arguments, monkeypatch):
+    monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+    runpy.run_path(ROOT / "examples/classifiers" / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("resnet", "ImageClassifier"),
+        ("mobilenet", "ImageClassifier"),
+        ("bert", "TextClassifier"),
+        ("bert-masked", "MaskedLanguageModel"),
+    ],
+)
+def test_pythons_modules_are_those_of_transformers(saved, name, kind, tmp_path):
+    reference, folder = saved[name]
+    model = getattr(sf.models, kind)(folder)
+    assert dict(model.named_parameters()).keys() == dict(reference.named_parameters()).keys()
+    inputs = inputs_for(reference)
+    ours = {key: sf.tensor(x) for key, x in inputs.items()}
+    expected = reference(**inputs).logits.detach()
+    model.save(tmp_path)
+    for forward in model, sf.compile(getattr(sf.models, kind)(tmp_path).freeze()):
+        torch.testing.assert_close(torch.from_dlpack(forward(**ours)), expected, atol=1e-4, rtol=0)
+
+
+def test_pythons_modules_train_as_transformers_do(saved):
+    reference, folder = saved["resnet"]
+    reference, model = copy.deepcopy(reference).train(), sf.models.ImageClassifier(folder).train()
+    x = inputs_for(reference)["pixel_values"]
+    reference(x).logits.square().mean().backward()
+    model.resnet.embedder.requires_grad_(False)
+    gradients = sf.grad(lambda model: model(sf.tensor(x)).square().mean())(model)
+    actual = {name: gradients[p] for name, p in model.named_parameters() if p in gradients}
+    expected = {name: p.grad for name, p in reference.named_parameters() if "embedder" not in name}
+    expected |= {name: value for name, value in reference.named_buffers() if "running" in name}
+    actual = sf.tree_map(torch.from_dlpack, actual | dict(model.named_buffers()))
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_pythons_modules_drop_afresh_and_only_in_training(saved, tmp_path):
+    model = sf.models.TextClassifier(edited(saved["bert"][1], tmp_path, hidden_dropout_prob=0.5))
+    inputs = model.prepare(["good films", "bad"])
+    forward = sf.compile(model)
+    assert forward(*inputs).tolist() == forward(*inputs).tolist()
+    model.train()
+    assert forward(*inputs).tolist() != forward(*inputs).tolist()
+    with pytest.raises(sf.Error, match="pass labels"):
+        sf.models.TextClassifier(saved["bert-masked"][1])
+
+
+@pytest.mark.parametrize("kind", ["pictures", "texts"])
+def test_the_python_examples_learn(saved, reviews, kind, tmp_path, monkeypatch, capsys):
+    if kind == "pictures":
+        start, data = saved["resnet"][1], write_stripes(tmp_path / "data", 12, seed=0)
+        unseen = sorted(write_stripes(tmp_path / "unseen", 1, seed=1).glob("*/*.png"))
+        expected, reader = ["across", "upright"], hf.AutoModelForImageClassification
+    else:
+        start, data, unseen = saved["bert"][1], reviews, ["the film was very good", "very awful"]
+        expected, reader = ["liked", "déçu"], hf.AutoModelForSequenceClassification
+    tuned = tmp_path / "tuned"
+    run_script("finetune.py", start, data, tuned, "--steps=80", "--lr=5e-3", monkeypatch=monkeypatch)
+    run_script("classify.py", kind, tuned, *unseen, monkeypatch=monkeypatch)
+    assert [next(iter(ranking)) for ranking in rankings(capsys.readouterr().out)] == expected
+    opened_by_transformers(reader, tuned)
 
 
 @pytest.mark.slow

@@ -11,8 +11,8 @@
 
 #include "sfumato/autodiff/grad.h"
 #include "sfumato/compiler/compile.h"
-#include "sfumato/diffusion/model_folder.h"
 #include "sfumato/models/bert.h"
+#include "sfumato/models/classifier_folder.h"
 #include "sfumato/models/image_classifier.h"
 #include "sfumato/ops/ops.h"
 

@@ -10,7 +10,7 @@
 #include "sfumato/core/strings.h"
 #include "sfumato/core/version.h"
 #include "sfumato/diffusion/editing/edit_parameters.h"
-#include "sfumato/diffusion/weight_files.h"
+#include "sfumato/formats/weight_choice.h"
 
 namespace sfumato {
 namespace {

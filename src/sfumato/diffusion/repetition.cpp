@@ -8,10 +8,10 @@
 #include "sfumato/core/strings.h"
 #include "sfumato/diffusion/editing/edit_parameters.h"
 #include "sfumato/diffusion/model_folder.h"
-#include "sfumato/diffusion/weight_files.h"
 #include "sfumato/formats/hub_cache.h"
 #include "sfumato/formats/image_text.h"
 #include "sfumato/formats/sha256.h"
+#include "sfumato/formats/weight_choice.h"
 #include "sfumato/text/prompt_syntax.h"
 
 namespace sfumato {

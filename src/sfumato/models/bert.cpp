@@ -60,6 +60,13 @@ BertConfig BertConfig::from(const Config& config) {
   return bert;
 }
 
+int64_t BertInput::length_for(const Tokenizer& tokenizer, const std::vector<std::string>& texts) {
+  int64_t longest = 0;
+  for (const std::string& text : texts)
+    longest = std::max(longest, std::ssize(tokenizer.encode(text)));
+  return longest + 2;
+}
+
 BertInput BertInput::from(const Tokenizer& tokenizer, const std::vector<std::string>& texts,
                           int64_t length) {
   require(length >= 2, "a length of {} has no room for [CLS] and [SEP]", length);

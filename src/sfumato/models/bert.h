@@ -39,6 +39,9 @@ struct BertInput {
   static BertInput from(const Tokenizer& tokenizer, const std::vector<std::string>& texts,
                         int64_t length);
 
+  /// The shortest rows that cut none of `texts`.
+  static int64_t length_for(const Tokenizer& tokenizer, const std::vector<std::string>& texts);
+
   Tensor ids;
   Tensor mask = {};      ///< 0 at padding. With none, every token is seen.
   Tensor segments = {};  ///< Which text of a pair a token is in. With none, the first.

@@ -94,6 +94,12 @@ Weights Weights::from(const TensorMap& tensors, std::string origin, std::string 
   return {std::move(source), ""};
 }
 
+Weights Weights::sharing(VariableMap variables, std::string origin) {
+  auto source = std::make_shared<Source>("", std::move(origin));
+  source->given = std::move(variables);
+  return {std::move(source), ""};
+}
+
 Weights Weights::initialise(uint64_t seed, std::string model) {
   auto source = std::make_shared<Source>(std::move(model), "the new model");
   source->random.emplace(seed);

@@ -37,6 +37,9 @@ class Weights {
   /// Frozen views of tensors from anywhere. Errors call them `origin`.
   static Weights from(const TensorMap& tensors, std::string origin, std::string model = {});
 
+  /// Variables that the caller keeps, so that a model built from this computes with them.
+  static Weights sharing(VariableMap variables, std::string origin);
+
   /// Trainable F32 weights, drawn from `seed` in the order in which they are asked for.
   static Weights initialise(uint64_t seed, std::string model = {});
 

@@ -9,7 +9,7 @@
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/strings.h"
 #include "sfumato/diffusion/adapters/adapter_file.h"
-#include "sfumato/diffusion/weight_files.h"
+#include "sfumato/formats/weight_choice.h"
 
 namespace sfumato {
 namespace {

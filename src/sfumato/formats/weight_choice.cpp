@@ -1,4 +1,4 @@
-#include "sfumato/diffusion/weight_files.h"
+#include "sfumato/formats/weight_choice.h"
 
 #include <algorithm>
 #include <charconv>
