@@ -25,7 +25,9 @@ class _Pretrained(Module):
         on_note: Callable[[str], object],
     ) -> None:
         super().__init__()
-        if labels is not None and (isinstance(labels, str) or not 1 < len(set(labels)) == len(labels)):
+        if labels is not None and (
+            isinstance(labels, str) or not 1 < len(set(labels)) == len(labels)
+        ):
             raise ValueError(f"the labels must be two or more different names, not {labels!r}")
         self._network = _core.Classifier.open(os.fspath(model), task, labels, on_note)
         weights, state = self._network.read(0 if labels is None else _random.next_seed())

@@ -406,14 +406,16 @@ def test_pythons_modules_drop_afresh_and_only_in_training(saved, tmp_path):
 def test_the_python_examples_learn(saved, reviews, kind, tmp_path, monkeypatch, capsys):
     if kind == "pictures":
         start, data = saved["resnet"][1], write_stripes(tmp_path / "data", 12, seed=0)
-        unseen = sorted(write_stripes(tmp_path / "unseen", 1, seed=1).glob("*/*.png"))
+        subjects = sorted(write_stripes(tmp_path / "unseen", 1, seed=1).glob("*/*.png"))
         expected, reader = ["across", "upright"], hf.AutoModelForImageClassification
     else:
-        start, data, unseen = saved["bert"][1], reviews, ["the film was very good", "very awful"]
+        start, data, subjects = saved["bert"][1], reviews, ["the film was good", "awful films"]
         expected, reader = ["liked", "déçu"], hf.AutoModelForSequenceClassification
     tuned = tmp_path / "tuned"
-    run_script("finetune.py", start, data, tuned, "--steps=80", "--lr=5e-3", monkeypatch=monkeypatch)
-    run_script("classify.py", kind, tuned, *unseen, monkeypatch=monkeypatch)
+    run_script(
+        "finetune.py", start, data, tuned, "--steps=80", "--lr=5e-3", monkeypatch=monkeypatch
+    )
+    run_script("classify.py", kind, tuned, *subjects, monkeypatch=monkeypatch)
     assert [next(iter(ranking)) for ranking in rankings(capsys.readouterr().out)] == expected
     opened_by_transformers(reader, tuned)
 

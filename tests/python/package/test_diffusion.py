@@ -3,6 +3,7 @@
 import numpy as np
 import program
 import pytest
+import seeded
 import training
 from PIL import Image
 
@@ -46,6 +47,33 @@ def test_a_picture_is_the_same_as_a_file_an_array_or_pillows(pipeline, photos, t
     opened = {name: Image.open(file) for name, file in files.items()}
     for pictures in files, opened, {"image": np.asarray(opened["image"]), "mask": mask}:
         assert np.array_equal(pipeline("a cat", **pictures, **SETTINGS)[0], expected)
+
+
+@pytest.mark.parametrize("feature", ["control", "refiner", "hires", "depth", "embedding"])
+def test_each_way_to_steer_gives_the_programs_image(feature, folder_of, photos, tmp_path):
+    bases = {"refiner": seeded.SDXL, "depth": seeded.SD2_DEPTH}
+    recipe = seeded.tiny(bases.get(feature, seeded.SD1))
+    picture, opening = photos / "0.png", {}
+    if feature == "control":
+        network = folder_of(seeded.controlnet(recipe))
+        ours = {"control": sf.diffusion.Control(network, picture, 0.7)}
+        theirs = {"control": f"{network}:{picture}:0.7"}
+    elif feature == "refiner":
+        opening = {"refiner": folder_of(seeded.tiny(seeded.SDXL_REFINER))}
+        ours = theirs = {"refiner_start": 0.5}
+    elif feature == "hires":
+        ours = theirs = {"hires": 1.5, "hires_steps": 2, "hires_strength": 0.9}
+    elif feature == "depth":
+        ours = theirs = {"depth": picture}
+    else:
+        sf.save({"<toy>": sf.linspace(-1, 1, 32)}, tmp_path / "toy.safetensors")
+        ours = theirs = {"embedding": tmp_path / "toy.safetensors"}
+    model, settings = folder_of(recipe), SETTINGS | {"size": "32x32"}
+    [file] = program.report(model, "a <toy>", output=tmp_path, **opening, **theirs, **settings)[
+        "images"
+    ]
+    [image] = sf.diffusion.Pipeline(model, **opening)("a <toy>", **ours, **settings)
+    assert np.array_equal(image, Image.open(file))
 
 
 def test_training_gives_the_programs_adapter_which_the_pipeline_can_use(pipeline, photos, tmp_path):
