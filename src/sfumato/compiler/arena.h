@@ -9,13 +9,13 @@ namespace sfumato {
 /// Scratch memory for plans that take turns: it is as large as the largest has needed.
 class Arena {
  public:
-  /// At least `bytes`, with no content to rely on.
-  std::byte* reserve(int64_t bytes) {
-    if (!buffer_ || buffer_->size() < bytes) {
+  /// At least `bytes` of `device`, or else of the host, with no content to rely on.
+  std::byte* reserve(int64_t bytes, Device* device = nullptr) {
+    if (!buffer_ || buffer_->size() < bytes || buffer_->device() != device) {
       release();
-      buffer_ = Buffer::allocate(bytes);
+      buffer_ = Buffer::allocate(bytes, device);
     }
-    return buffer_->data();
+    return buffer_->address();
   }
 
   void release() { buffer_.reset(); }

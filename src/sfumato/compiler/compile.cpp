@@ -8,6 +8,7 @@
 #include "sfumato/autodiff/checkpoint.h"
 #include "sfumato/compiler/passes.h"
 #include "sfumato/compiler/schedule.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/modes.h"
 #include "sfumato/core/recent_cache.h"
@@ -34,7 +35,17 @@ Tensors optimize(Tensors graph, const CompileOptions& options, const Backend& ba
   graph = decompose(graph, backend);
   if (options.simplify) graph = simplify(graph);
   if (options.fuse) graph = fuse_elementwise(fuse_epilogues(graph, backend), backend);
-  return graph;
+  return backend.refine(graph);
+}
+
+/// A variable moves to the device when a plan first reads it there.
+Tensor value_for_plan(const Variable& variable) {
+  Tensor value = variable.value();
+  Device* device = BackendScope::current().device();
+  if (device == nullptr || is_on(*device, value)) return value;
+  value = on_device(*device, value);
+  variable.assign(value);
+  return value;
 }
 
 /// Plans one function for one list of input types, with any choice of what to compute again.
@@ -162,7 +173,7 @@ Tensors Compiled::operator()(const Tensors& inputs) const {
   const auto specialization = state_->find(types_of(inputs));
   const auto& [plan, read, assigned] = *specialization;
   Tensors arguments = inputs;
-  for (const Variable& variable : read) arguments.push_back(variable.value());
+  for (const Variable& variable : read) arguments.push_back(value_for_plan(variable));
   Tensors results = plan->run(arguments);
   const size_t returned = results.size() - assigned.size();
   for (size_t i = 0; i < assigned.size(); ++i) assigned[i].assign(results[returned + i]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sfumato/compiler/schedule.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/graph.h"
 #include "sfumato/ops/views.h"
 
@@ -27,11 +28,12 @@ class Lowering {
  public:
   Lowering(const Tensors& inputs, const std::vector<int>& steady_inputs, const Backend& backend)
       : backend_(backend) {
+    schedule_.device = backend.device();
     schedule_.input_types = types_of(inputs);
     schedule_.steady_inputs = steady_inputs;
     for (int index = 0; index < std::ssize(inputs); ++index) {
       const bool steady = std::ranges::count(steady_inputs, index) > 0;
-      places_[inputs[index]] = {add_block({Kind::Input, 0, index}, steady),
+      places_[inputs[index]] = {add_block({Kind::Input, inputs[index].type().bytes()}, steady),
                                 {row_major(inputs[index].shape())}};
     }
   }
@@ -126,7 +128,8 @@ class Lowering {
     const int64_t now = std::ssize(schedule_.steps);
     if (known.block < 0 || (!is_steady_[source.block] && now - known.step > kSharingSteps)) {
       const bool is_constant = schedule_.blocks[source.block].kind == Kind::Constant;
-      known = {is_constant ? add_weight(tensor, conversion) : add_copy(source, conversion, module),
+      known = {is_constant ? add_weight(tensor, conversion)
+                           : add_copy(aligned_address_of(tensor, module), conversion, module),
                now};
     }
     return known.block;
@@ -135,8 +138,8 @@ class Lowering {
   int add_weight(const Tensor& tensor, const Conversion& conversion) {
     const auto [block, layout] = place_of(tensor);
     const Tensor& constant = schedule_.constants[schedule_.blocks[block].position];
-    const auto& weight = schedule_.weights.emplace_back(
-        PackedWeight::find({tensor.type(), {constant.storage().buffer, layout}}, conversion));
+    const auto& weight = schedule_.weights.emplace_back(PackedWeight::find(
+        {tensor.type(), {constant.storage().buffer, layout}}, conversion, schedule_.device));
     return add_block({Kind::Weight, weight->bytes(), std::ssize(schedule_.weights) - 1}, true);
   }
 
@@ -148,13 +151,30 @@ class Lowering {
     return add_step(std::move(step), {conversion.bytes}, 0, true).front();
   }
 
-  /// Reading a bias in place would keep far more of its file mapped than its own bytes.
-  std::optional<Conversion> copy_if_small(const Tensor& tensor) {
+  int64_t spanned_bytes(const Tensor& tensor) {
+    return extent(tensor.shape(), place_of(tensor).layout.strides) * size_of(tensor.dtype());
+  }
+
+  Address aligned_address_of(const Tensor& tensor, const std::string& module) {
+    const Address address = address_of(tensor);
+    Device* device = schedule_.device;
+    if (device == nullptr || address.offset % Device::kViewAlignment == 0) return address;
+    const int64_t bytes = spanned_bytes(tensor);
+    const auto copy = [=](const std::byte* source, std::byte* target) {
+      device->copy({target, source, bytes});
+    };
+    return {add_copy(address, {"aligned", bytes, copy}, module)};
+  }
+
+  /// A device reads no constant in place. On the host, reading a bias there would keep far more of
+  /// its file mapped than its own bytes.
+  std::optional<Conversion> copy_of_constant(const Tensor& tensor) {
     constexpr int64_t kMappedAtOnce = int64_t{64} << 10;
     const Place place = place_of(tensor);
     const Schedule::Block& block = schedule_.blocks[place.block];
     if (block.kind != Kind::Constant) return {};
-    const int64_t bytes = extent(tensor.shape(), place.layout.strides) * size_of(tensor.dtype());
+    const int64_t bytes = spanned_bytes(tensor);
+    if (schedule_.device != nullptr) return Conversion{fmt::format("{} bytes", bytes), bytes};
     const Buffer& buffer = *schedule_.constants[block.position].storage().buffer;
     if (bytes >= kMappedAtOnce || !buffer.loads_on_demand()) return {};
     return Conversion{fmt::format("{} bytes", bytes), bytes,
@@ -176,9 +196,9 @@ class Lowering {
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const Tensor& input = node.inputs[index];
       const auto conversion =
-          kernel.conversions[index] ? kernel.conversions[index] : copy_if_small(input);
+          kernel.conversions[index] ? kernel.conversions[index] : copy_of_constant(input);
       step.inputs.push_back(conversion ? Address{convert(input, *conversion, step.report.module)}
-                                       : address_of(input));
+                                       : aligned_address_of(input, step.report.module));
       if (Schedule::Block& block = schedule_.blocks[step.inputs.back().block];
           block.kind == Kind::Constant) {
         block.bytes = std::max(block.bytes, input.type().bytes());

@@ -17,12 +17,13 @@ std::mutex mutex;
 
 }  // namespace
 
-std::shared_ptr<PackedWeight> PackedWeight::find(const Tensor& source, Conversion conversion) {
+std::shared_ptr<PackedWeight> PackedWeight::find(const Tensor& source, Conversion conversion,
+                                                 Device* device) {
   // A live entry keeps its source alive, so the address in its key cannot have been reused.
   static std::unordered_map<std::string, std::weak_ptr<PackedWeight>> known;
   static size_t sweep_at = 0;
   const auto& [buffer, layout] = source.storage();
-  const std::string key = fmt::format("{} {} {}", fmt::ptr(buffer.get()),
+  const std::string key = fmt::format("{} {} {} {}", fmt::ptr(device), fmt::ptr(buffer.get()),
                                       layout.offset * size_of(source.dtype()), conversion.format);
   const std::scoped_lock lock(mutex);
   if (known.size() > sweep_at) {
@@ -30,7 +31,9 @@ std::shared_ptr<PackedWeight> PackedWeight::find(const Tensor& source, Conversio
     sweep_at = 2 * known.size();
   }
   auto weight = known[key].lock();
-  if (!weight) known[key] = weight = std::make_shared<PackedWeight>(source, std::move(conversion));
+  if (!weight) {
+    known[key] = weight = std::make_shared<PackedWeight>(source, std::move(conversion), device);
+  }
   return weight;
 }
 
@@ -43,8 +46,8 @@ std::vector<PackedWeight::Data> PackedWeight::load(
     loaded.push_back(weight->data_.lock());
     if (!loaded.back()) missing += weight->bytes();
   }
-  const auto buffer = Buffer::allocate(missing);
-  std::byte* next = buffer->data();
+  const auto buffer = Buffer::allocate(missing, weights.empty() ? nullptr : weights[0]->device_);
+  std::byte* next = buffer->address();
   std::unordered_set<const Buffer*> sources;
   int64_t resident = 0;
   const auto release = [&] {
@@ -55,7 +58,7 @@ std::vector<PackedWeight::Data> PackedWeight::load(
     if (loaded[index]) continue;
     check_interrupt();
     PackedWeight& weight = *weights[index];
-    weight.conversion_.run(weight.source_.data(), next);
+    weight.pack(next);
     weight.data_ = loaded[index] = Data(buffer, next);
     next += weight.bytes();
     sources.insert(weight.source_.storage().buffer.get());
@@ -66,6 +69,19 @@ std::vector<PackedWeight::Data> PackedWeight::load(
   return loaded;
 }
 
+void PackedWeight::pack(std::byte* target) const {
+  if (device_ == nullptr) {
+    conversion_.run(source_.data(), target);
+    return;
+  }
+  const BackendScope host(default_backend());  // For deferred sources, which no plan counts.
+  if (conversion_.run) {
+    conversion_.run(device_address(on_device(*device_, source_)), target);
+  } else {
+    copy_to(*device_, target, source_);
+  }
+}
+
 int64_t PackedWeight::source_bytes() const {
   const Buffer& buffer = *source_.storage().buffer;
   if (buffer.is_file()) return source_.type().bytes();
@@ -73,6 +89,13 @@ int64_t PackedWeight::source_bytes() const {
 }
 
 int64_t PackedWeight::loading_bytes(std::span<const std::shared_ptr<PackedWeight>> weights) {
+  if (!weights.empty() && weights[0]->device_ != nullptr) {
+    int64_t largest = 0;
+    for (const auto& weight : weights) {
+      if (weight->conversion_.run) largest = std::max(largest, spanned_bytes(weight->source_));
+    }
+    return largest;
+  }
   // The target's pages are touched as it fills, so only the last sources add to the whole.
   int64_t packed = 0;
   int64_t resident = 0;

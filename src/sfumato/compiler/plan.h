@@ -36,6 +36,9 @@ struct StepReport {
   double seconds = 0;  ///< In its latest run.
 };
 
+/// `x`, or a row-major copy of it that stays where the current back end computes.
+Tensor as_row_major(const Tensor& x);
+
 /// A function for fixed input types, as kernels over memory that is laid out in advance.
 class Plan {
  public:
@@ -47,6 +50,9 @@ class Plan {
 
   /// How many checkpoints it computes again. Bits repeat only if this does.
   int recomputed() const;
+
+  /// Whether its latest run was replayed from a recording on the device.
+  bool was_replayed() const;
 
   /// Packs the weights. The first run does so if nobody has.
   void load();

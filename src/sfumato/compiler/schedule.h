@@ -19,7 +19,7 @@ struct Schedule {
 
     Kind kind;
     int64_t bytes = 0;
-    int64_t position = 0;  ///< Its number among the inputs, constants or weights; else its offset.
+    int64_t position = 0;  ///< Its number among the constants or weights; else its offset.
   };
 
   struct Address {
@@ -35,12 +35,18 @@ struct Schedule {
     StepReport report;
   };
 
+  Device* device = nullptr;
+
+  /// Whether inputs are copied into the arena, and outputs out of it. Then no address changes from
+  /// call to call, and the device can replay the steps.
+  bool staged = false;
+
   TensorTypes input_types;
   std::vector<int> steady_inputs;
   Tensors constants;
   std::vector<std::shared_ptr<PackedWeight>> weights;
-  std::vector<Block> blocks;
-  std::vector<Step> steps;  ///< The hoisted ones, which are the prologue, come first.
+  std::vector<Block> blocks;  ///< The inputs come first, in their order.
+  std::vector<Step> steps;    ///< The hoisted ones, which are the prologue, come first.
   std::vector<std::pair<int, TensorType>> outputs;  ///< Each fills a block, row-major.
   int64_t arena_bytes = 0;
   int64_t hoisted_bytes = 0;
@@ -51,8 +57,8 @@ struct Schedule {
 Schedule lower(const Tensors& inputs, const Tensors& outputs, const std::vector<int>& steady_inputs,
                const Backend& backend);
 
-/// Places the scratch blocks in one arena, where those that are not needed at once may overlap,
-/// and the hoisted ones in a buffer of their own.
+/// Places the scratch and staged blocks in one arena, where those that are not needed at once may
+/// overlap, and the hoisted ones in a buffer of their own.
 void plan_memory(Schedule& schedule);
 
 }  // namespace sfumato

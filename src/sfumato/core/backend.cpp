@@ -1,11 +1,13 @@
 #include "sfumato/core/backend.h"
 
+#include <atomic>
 #include <utility>
 
 namespace sfumato {
 namespace {
 
 thread_local const Backend* chosen_backend = nullptr;
+std::atomic<const Backend*> process_backend = nullptr;
 
 }  // namespace
 
@@ -26,13 +28,16 @@ Kernel prepare_kernel(const Backend& backend, const Node& node,
   return kernel;
 }
 
+void use_backend(const Backend& backend) { process_backend = &backend; }
+
 BackendScope::BackendScope(const Backend& backend)
     : outer_(std::exchange(chosen_backend, &backend)) {}
 
 BackendScope::~BackendScope() { chosen_backend = outer_; }
 
 const Backend& BackendScope::current() {
-  return chosen_backend != nullptr ? *chosen_backend : default_backend();
+  const Backend* backend = chosen_backend != nullptr ? chosen_backend : process_backend.load();
+  return backend != nullptr ? *backend : default_backend();
 }
 
 }  // namespace sfumato

@@ -35,6 +35,8 @@ struct Conversion {
 
 /// A node made ready for given input layouts. `run` never allocates, compiles or synchronises, and
 /// keeps no reference to the node. Outputs never overlap inputs, and are never all empty.
+/// On a device, addresses are the device's, `run` only queues its work, and its first call may
+/// compile and time what the later ones use.
 struct Kernel {
   std::string name;
   std::string fallback;  ///< Why a slow kernel was chosen; empty if none was.
@@ -58,14 +60,23 @@ class Backend {
   virtual bool supports(const Node& node) const = 0;
 
   virtual Kernel prepare(const Node& node, std::span<const Strides> input_strides) const = 0;
+
+  /// Where its kernels run; null for the host. Inputs that are elsewhere are copied there.
+  virtual Device* device() const { return nullptr; }
+
+  /// The last word on a graph that is about to be lowered. The outputs keep their types.
+  virtual Tensors refine(const Tensors& outputs) const { return outputs; }
 };
 
 /// `backend.prepare`, with a conversion entry for every input and strides for every output.
 Kernel prepare_kernel(const Backend& backend, const Node& node,
                       std::span<const Strides> input_strides);
 
-/// The back end that ops use outside any BackendScope: the tuned CPU's. backend/ defines it.
+/// The tuned CPU's. backend/ defines it.
 const Backend& default_backend();
+
+/// From now on all threads use `backend`, in place of the default, outside any BackendScope.
+void use_backend(const Backend& backend);
 
 /// While it lives, eager ops and new plans on this thread use `backend`.
 class BackendScope {

@@ -12,6 +12,7 @@
 #include <mutex>
 #include <system_error>
 
+#include "sfumato/core/device.h"
 #include "sfumato/core/error.h"
 #include "sfumato/core/shape.h"
 #include "sfumato/core/system_memory.h"
@@ -89,11 +90,19 @@ AllocationMeter::AllocationMeter()
 AllocationMeter::~AllocationMeter() { raise_peak(outer_peak_); }
 int64_t AllocationMeter::peak() const { return peak_bytes - start_; }
 
-std::shared_ptr<Buffer> Buffer::allocate(int64_t bytes) {
-  std::byte* data = obtain(bytes);
+std::shared_ptr<Buffer> Buffer::allocate(int64_t bytes, Device* device) {
+  std::byte* data = device != nullptr ? device->allocate(bytes) : obtain(bytes);
   raise_peak(allocated_bytes += bytes);
-  const Kind kind = bytes >= kOwnPagesBytes ? Kind::Pages : Kind::Heap;
-  return std::shared_ptr<Buffer>(new Buffer(data, bytes, kind));
+  if (device == nullptr) {
+    const Kind kind = bytes >= kOwnPagesBytes ? Kind::Pages : Kind::Heap;
+    return std::shared_ptr<Buffer>(new Buffer(data, bytes, kind));
+  }
+  std::shared_ptr<Buffer> buffer(new Buffer(data, bytes, Kind::OnDevice));
+  buffer->device_ = device;
+  buffer->deferred_ = std::make_unique<Deferred>([self = buffer.get()](std::byte* target) {
+    self->device_->download({target, self->data_, self->size_});
+  });
+  return buffer;
 }
 
 std::shared_ptr<Buffer> Buffer::map(const std::filesystem::path& file) {
@@ -125,7 +134,7 @@ Buffer::Buffer(void* data, int64_t size, Kind kind)
 Buffer::~Buffer() {
   if (!loads_on_demand()) {
     allocated_bytes -= size_;
-    GiveBack{size_}(data_);
+    device_ != nullptr ? device_->free(data_) : GiveBack{size_}(data_);
   }
   if (is_file() && data_ != nullptr) munmap(data_, size_);
 }

@@ -8,7 +8,9 @@
 
 namespace sfumato {
 
-/// A block of memory that tensors share: allocated, mapped from a file, or deferred.
+class Device;
+
+/// A block of memory that tensors share: allocated, mapped from a file, deferred, or on a device.
 class Buffer {
  public:
   static constexpr int64_t kAlignment = 64;
@@ -16,8 +18,9 @@ class Buffer {
   /// Writes all the bytes of a deferred buffer, the same ones each time.
   using Fill = std::function<void(std::byte* target)>;
 
-  /// Uninitialised memory. Throws an Error with the size if there is none.
-  static std::shared_ptr<Buffer> allocate(int64_t bytes);
+  /// Uninitialised memory, of `device` or else of the host. Throws an Error with the size if there
+  /// is none.
+  static std::shared_ptr<Buffer> allocate(int64_t bytes, Device* device = nullptr);
 
   /// The whole file. Its pages cost no memory until they are read.
   static std::shared_ptr<Buffer> map(const std::filesystem::path& file);
@@ -29,7 +32,13 @@ class Buffer {
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
 
+  /// For the host. From a device that is a copy, which is fetched as a deferred buffer is made.
   std::byte* data() const { return deferred_ ? filled() : data_; }
+
+  /// For the kernels of its device; with no device, the same as `data`.
+  std::byte* address() const { return device_ != nullptr ? data_ : data(); }
+
+  Device* device() const { return device_; }
   int64_t size() const { return size_; }
   bool is_file() const { return kind_ == Kind::File; }
 
@@ -41,7 +50,7 @@ class Buffer {
   void release_pages() const;
 
  private:
-  enum class Kind : uint8_t { Heap, Pages, File, Deferred };
+  enum class Kind : uint8_t { Heap, Pages, File, Deferred, OnDevice };
   struct Deferred;
 
   Buffer(void* data, int64_t size, Kind kind);
@@ -50,6 +59,7 @@ class Buffer {
   std::byte* data_;
   int64_t size_;
   Kind kind_;
+  Device* device_ = nullptr;
   std::unique_ptr<Deferred> deferred_;
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "sfumato/core/backend.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/modes.h"
 #include "sfumato/core/recent_cache.h"
 #include "sfumato/core/recycled.h"
@@ -41,26 +42,37 @@ std::shared_ptr<const Kernel> cached_kernel(const Backend& backend, const Node& 
 /// A kernel's workspace. Allocating a small one would take longer than its kernel does.
 class Workspace {
  public:
-  explicit Workspace(int64_t bytes)
-      : large_(bytes > std::ssize(small_) ? Buffer::allocate(bytes) : nullptr) {}
+  Workspace(int64_t bytes, Device* device)
+      : large_(bytes > (device != nullptr ? 0 : std::ssize(small_))
+                   ? Buffer::allocate(bytes, device)
+                   : nullptr) {}
 
-  std::byte* data() { return large_ ? large_->data() : small_.data(); }
+  std::byte* data() { return large_ ? large_->address() : small_.data(); }
 
  private:
   alignas(Buffer::kAlignment) std::array<std::byte, kStackWorkspaceBytes> small_;
   std::shared_ptr<Buffer> large_;
 };
 
-std::vector<Storage> run(const Kernel& kernel, const Node& node) {
-  std::vector<std::shared_ptr<Buffer>> converted;
+using Copies = std::vector<std::shared_ptr<Buffer>>;
+
+const std::byte* address_on(Device* device, const Tensor& input, Copies& copies) {
+  if (device == nullptr) return input.data();
+  const Tensor there = on_device(*device, input);
+  copies.push_back(there.storage().buffer);
+  return device_address(there);
+}
+
+std::vector<Storage> run(const Kernel& kernel, const Node& node, Device* device) {
+  Copies copies;
   Recycled<std::vector<const std::byte*>> inputs;
   inputs->clear();
   for (size_t index = 0; index < node.inputs.size(); ++index) {
-    inputs->push_back(kernel.idle ? nullptr : node.inputs[index].data());
+    inputs->push_back(kernel.idle ? nullptr : address_on(device, node.inputs[index], copies));
     if (const auto& conversion = kernel.conversions[index]) {
-      converted.push_back(Buffer::allocate(conversion->bytes));
-      conversion->run(inputs->back(), converted.back()->data());
-      inputs->back() = converted.back()->data();
+      copies.push_back(Buffer::allocate(conversion->bytes, device));
+      conversion->run(inputs->back(), copies.back()->address());
+      inputs->back() = copies.back()->address();
     }
   }
   std::vector<Storage> results;
@@ -68,10 +80,10 @@ std::vector<Storage> run(const Kernel& kernel, const Node& node) {
   outputs->clear();
   for (size_t index = 0; index < node.types.size(); ++index) {
     results.push_back(
-        {Buffer::allocate(node.types[index].bytes()), {kernel.output_strides[index]}});
-    outputs->push_back(results.back().buffer->data());
+        {Buffer::allocate(node.types[index].bytes(), device), {kernel.output_strides[index]}});
+    outputs->push_back(results.back().buffer->address());
   }
-  Workspace workspace(kernel.workspace_bytes);
+  Workspace workspace(kernel.workspace_bytes, device);
   checked(node.op->name, node.inputs, [&] { kernel.run({*inputs, *outputs, workspace.data()}); });
   return results;
 }
@@ -98,7 +110,12 @@ std::vector<Storage> evaluate(const Node& node) {
   }
   const Backend& backend = BackendScope::current();
   if (node.op->decompose != nullptr && !backend.supports(node)) return run_decomposition(node);
-  return run(*cached_kernel(backend, node), node);
+  return run(*cached_kernel(backend, node), node, backend.device());
+}
+
+std::vector<Storage> evaluate_by_kernel(const Node& node) {
+  const Backend& backend = BackendScope::current();
+  return run(*cached_kernel(backend, node), node, backend.device());
 }
 
 }  // namespace sfumato

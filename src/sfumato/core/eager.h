@@ -8,4 +8,7 @@ namespace sfumato {
 /// end, or through the op's decomposition.
 std::vector<Storage> evaluate(const Node& node);
 
+/// The same, but always by a kernel, so that even a view is copied.
+std::vector<Storage> evaluate_by_kernel(const Node& node);
+
 }  // namespace sfumato

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sfumato/core/device.h"
 #include "sfumato/core/error.h"
 #include "sfumato/core/op.h"
 
@@ -82,6 +83,12 @@ const std::byte* Tensor::data() const {
 
 void Tensor::read(void* target, DType target_type) const {
   const Strides& strides = storage().layout.strides;
+  if (Device* device = storage().buffer->device()) {  // Unlike `data`, this keeps no copy.
+    const auto copy = Buffer::allocate(spanned_bytes(*this));
+    device->download({copy->data(), device_address(*this), copy->size()});
+    Tensor(type(), {copy, {strides}}).read(target, target_type);
+    return;
+  }
   const Shape& lengths = shape();
   int outer_axes = rank();
   int64_t run = 1;
