@@ -5,6 +5,7 @@
 #include <string>
 
 #include "sfumato/core/op.h"
+#include "sfumato/core/precision.h"
 
 namespace sfumato {
 
@@ -60,6 +61,12 @@ class Backend {
   virtual bool supports(const Node& node) const = 0;
 
   virtual Kernel prepare(const Node& node, std::span<const Strides> input_strides) const = 0;
+
+  /// The arithmetic of its products; never Auto.
+  virtual Precision precision() const { return Precision::F32; }
+
+  /// The back end of the same device for `precision`, as near as it has one.
+  virtual const Backend& with_precision(Precision /*precision*/) const { return *this; }
 
   /// Where its kernels run; null for the host. Inputs that are elsewhere are copied there.
   virtual Device* device() const { return nullptr; }
