@@ -16,8 +16,8 @@ void request_interrupt() noexcept;
 /// A safe point: throws Interrupted, once, if a stop was asked for. Plans call it between kernels.
 void check_interrupt();
 
-/// While it lives, each safe point on this thread also calls `should_stop`. It is for a host that
-/// handles signals itself, as Python does, and it leaves the work of other threads alone.
+/// While it lives, each safe point on this thread also calls `should_stop`, and a stop that this
+/// thread asks for is its own. It is for a host that handles signals itself, as Python does.
 class InterruptPoll {
  public:
   explicit InterruptPoll(std::function<bool()> should_stop);

@@ -37,7 +37,10 @@ struct Arguments {
 
   Arguments one_branch(int64_t branch) const {
     Arguments result = *this;
-    for (Tensor& part : result.inputs.text) part = slice(part, 0, branch, branch + 1);
+    for (Tensor& part : result.inputs.text) {
+      const int64_t rows = part.size(0) / branches.size(0);
+      part = slice(part, 0, branch * rows, (branch + 1) * rows);
+    }
     result.branches = slice(branches, 0, branch, branch + 1);
     return result;
   }
@@ -55,7 +58,7 @@ Arguments placeholders(const Denoiser::Parts& parts, ImageSize canvas, int batch
   Shape shape = latent_shape(model, canvas, batch);
   Arguments arguments = {.branches = of({branches}), .latents = of(shape), .timestep = of({1})};
   for (TensorType part : parts.text) {
-    part.shape[0] = branches;
+    part.shape[0] = parts.text_per_image ? branches * batch : branches;
     arguments.inputs.text.push_back(Tensor::placeholder(part));
   }
   arguments.inputs.hints.assign(parts.controls.size(), of({1, canvas.height, canvas.width, 3}));
@@ -99,19 +102,25 @@ Tensors control_residuals(std::span<const Control> controls, const Arguments& ar
   return total;
 }
 
-Compiled compile_unet(const Denoiser::Parts& parts, double guidance, ImageSize canvas,
-                      const Arguments& layout, const std::shared_ptr<Arena>& arena) {
-  const auto function = [=, &model = parts.model,
-                         controls = std::vector(parts.controls.begin(), parts.controls.end())](
-                            const Tensors& flat) -> Tensors {
+PlanStore::Planned plan_unet(const Denoiser::Parts& parts, double guidance, ImageSize canvas,
+                             const Arguments& layout, PlanStore& plans) {
+  if (parts.model.config.unet.time_cond_proj_dim == 0) guidance = 0;  // One plan serves them all.
+  std::string key = fmt::format("unet {} {}", fmt::ptr(&parts.model), guidance);
+  std::vector<Control> controls;
+  for (const Control& control : parts.controls) {
+    controls.push_back({.model = control.model, .weight = control.weight});
+    key += fmt::format(" {} {}", fmt::ptr(control.model.get()), control.weight);
+  }
+  const auto function = [=, &model = parts.model](const Tensors& flat) -> Tensors {
     const Arguments arguments = layout.refilled(flat);
     const auto& [inputs, branch_list, latents, timestep] = arguments;
     const int64_t batch = latents.size(0);
     const Tensor branches = repeat_each(branch_list, batch);
-    Conditioning conditioning = {.context = repeat_each(inputs.text[0], batch),
+    const int64_t images_per_text = branches.size(0) / inputs.text[0].size(0);
+    Conditioning conditioning = {.context = repeat_each(inputs.text[0], images_per_text),
                                  .guidance = Tensor::from<double>({guidance}, {1}, DType::F32)};
     if (inputs.text.size() > 1) {
-      conditioning.pooled_text = repeat_each(inputs.text[1], batch);
+      conditioning.pooled_text = repeat_each(inputs.text[1], images_per_text);
       conditioning.time_ids = time_ids(model.config.family, canvas, branches);
     }
     return {model.unet(inputs.extra ? concat({latents, inputs.extra}, 1) : latents, timestep,
@@ -120,25 +129,26 @@ Compiled compile_unet(const Denoiser::Parts& parts, double guidance, ImageSize c
   };
   std::vector<int> steady(layout.flat().size() - 2);
   std::iota(steady.begin(), steady.end(), 0);
-  return compile(function, {.steady_inputs = steady, .arena = arena});
+  return plans.plan(key, function, types_of(layout.flat()), steady);
 }
 
 }  // namespace
 
 Denoiser::Denoiser(const Parts& parts, const Settings& settings, ImageSize canvas, int batch,
-                   bool split_guidance, const std::shared_ptr<Arena>& arena)
+                   bool split_guidance, PlanStore& plans)
     : batch_(batch),
       split_guidance_(split_guidance && settings.guided),
       guidance_(settings.guidance),
       branches_(settings.guided ? Tensor::from<float>({0, 1}, {2}) : Tensor::from<float>({1}, {1})),
-      unet_(compile_unet(parts, guidance_, canvas, placeholders(parts, canvas, batch, 1), arena)) {
-  const int64_t together = split_guidance_ ? 1 : branches_.size(0);
-  plan_ = unet_.plan(types_of(placeholders(parts, canvas, batch, together).flat()));
-}
+      unet_(plan_unet(parts, guidance_, canvas,
+                      placeholders(parts, canvas, batch, split_guidance_ ? 1 : branches_.size(0)),
+                      plans)) {}
 
 Tensor Denoiser::operator()(const Tensor& latents, float timestep, const Inputs& inputs) const {
   const Arguments all = {inputs, branches_, latents, Tensor::from<float>({timestep}, {1})};
-  const auto predict = [&](const Arguments& arguments) { return unet_(arguments.flat())[0]; };
+  const auto predict = [&](const Arguments& arguments) {
+    return unet_.function(arguments.flat())[0];
+  };
   if (branches_.size(0) == 1) return predict(all);
   const Tensors branches = split_guidance_
                                ? Tensors{predict(all.one_branch(0)), predict(all.one_branch(1))}

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "sfumato/compiler/compile.h"
+#include "sfumato/diffusion/plan_store.h"
 #include "sfumato/diffusion/settings.h"
 
 namespace sfumato {
@@ -16,6 +16,9 @@ class Denoiser {
     const DiffusionModel& model;
     std::span<const Control> controls;
     TensorTypes text;  ///< Of what PromptEncoder gives.
+
+    /// Whether each image has its own text, in which case a branch has a row for each.
+    bool text_per_image = false;
   };
 
   /// What it is told besides the latents. Whatever follows from these alone is computed again only
@@ -29,22 +32,21 @@ class Denoiser {
   /// With `split_guidance` the two branches run one after the other, which is slower and needs less
   /// memory.
   Denoiser(const Parts& parts, const Settings& settings, ImageSize canvas, int batch,
-           bool split_guidance, const std::shared_ptr<Arena>& arena);
+           bool split_guidance, PlanStore& plans);
 
   /// The guided prediction for `latents` [batch, C, H, W].
   Tensor operator()(const Tensor& latents, float timestep, const Inputs& inputs) const;
 
   int batch() const { return batch_; }
   bool splits_guidance() const { return split_guidance_; }
-  Plan& plan() const { return *plan_; }
+  Plan& plan() const { return *unet_.plan; }
 
  private:
   int batch_;
   bool split_guidance_;
   double guidance_;
-  Tensor branches_;  ///< [branches]: 0 for the negative prompt's, and 1 for the prompt's.
-  Compiled unet_;    ///< Runs the plan, with the weights or adapters that are being trained.
-  std::shared_ptr<Plan> plan_;
+  Tensor branches_;          ///< [branches]: 0 for the negative prompt's, and 1 for the prompt's.
+  PlanStore::Planned unet_;  ///< Its function passes the weights that are being trained.
 };
 
 }  // namespace sfumato

@@ -20,14 +20,14 @@ uint8_t to_byte(float value) {
 }  // namespace
 
 ImageDecoder::ImageDecoder(const DiffusionModel& model, ImageSize canvas, int64_t side,
-                           const std::shared_ptr<Arena>& arena)
+                           PlanStore& plans)
     : canvas_(canvas), tiling_(latent_size(model.config, canvas), side, model.config.vae.factor()) {
   const LatentScaling scaling(model.config);
-  const auto decode = [&](const Tensors& inputs) -> Tensors {
+  const auto decode = [&model, scaling](const Tensors& inputs) -> Tensors {
     return {permute(model.decoder(inputs[0] / scaling.scale + scaling.shift), {0, 2, 3, 1})};
   };
   const Shape shape = {1, model.config.vae.latent_channels, tile().height, tile().width};
-  plan_ = compile(decode, {.arena = arena}).plan({{DType::F32, shape}});
+  plan_ = plans.plan("decoder", decode, {{DType::F32, shape}}).plan;
 }
 
 PlanMemory ImageDecoder::memory() const {

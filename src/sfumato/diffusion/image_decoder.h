@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "sfumato/compiler/compile.h"
 #include "sfumato/diffusion/model.h"
+#include "sfumato/diffusion/plan_store.h"
 #include "sfumato/diffusion/tiles.h"
 #include "sfumato/formats/image.h"
 
@@ -13,8 +13,7 @@ namespace sfumato {
 class ImageDecoder {
  public:
   /// Plans for tiles of at most `side` latent positions a side.
-  ImageDecoder(const DiffusionModel& model, ImageSize canvas, int64_t side,
-               const std::shared_ptr<Arena>& arena);
+  ImageDecoder(const DiffusionModel& model, ImageSize canvas, int64_t side, PlanStore& plans);
 
   /// `latent` is [1, C, H, W], as the sampler leaves it. Throws if any pixel is not a number.
   Image operator()(const Tensor& latent) const;

@@ -30,19 +30,18 @@ Tensor read_tile(const Image& image, const Mask* hidden, int64_t left, int64_t t
 }  // namespace
 
 ImageEncoder::ImageEncoder(const DiffusionModel& model, ImageSize canvas, int64_t side,
-                           const std::shared_ptr<Arena>& arena)
+                           PlanStore& plans)
     : factor_(model.config.vae.factor()),
       channels_(model.config.vae.latent_channels),
       tiling_(latent_size(model.config, canvas), side, /*factor=*/1) {
-  const auto encoder = model.encoder();
   const LatentScaling scaling(model.config);
-  const auto encode = [&](const Tensors& inputs) -> Tensors {
-    const auto [mean, log_variance] = encoder(permute(inputs[0], {0, 3, 1, 2}));
+  const auto encode = [&model, scaling](const Tensors& inputs) -> Tensors {
+    const auto [mean, log_variance] = model.encoder()(permute(inputs[0], {0, 3, 1, 2}));
     const Tensors moments = {(mean - scaling.shift) * scaling.scale,
                              exp(0.5 * log_variance) * scaling.scale};
     return {permute(concat(moments, 1), {0, 2, 3, 1})};
   };
-  plan_ = compile(encode, {.arena = arena}).plan({tile_type()});
+  plan_ = plans.plan("encoder", encode, {tile_type()}).plan;
 }
 
 TensorType ImageEncoder::tile_type() const {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "sfumato/compiler/compile.h"
 #include "sfumato/diffusion/model.h"
+#include "sfumato/diffusion/plan_store.h"
 #include "sfumato/diffusion/tiles.h"
 #include "sfumato/formats/image.h"
 #include "sfumato/formats/image_planes.h"
@@ -20,8 +20,7 @@ struct EncodedImage {
 class ImageEncoder {
  public:
   /// Plans for tiles of at most `side` latent positions a side.
-  ImageEncoder(const DiffusionModel& model, ImageSize canvas, int64_t side,
-               const std::shared_ptr<Arena>& arena);
+  ImageEncoder(const DiffusionModel& model, ImageSize canvas, int64_t side, PlanStore& plans);
 
   /// Where `hidden` is not black, the model is shown grey. Throws if any value is not a number.
   EncodedImage operator()(const Image& image, const Mask* hidden = nullptr) const;

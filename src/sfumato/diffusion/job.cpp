@@ -95,15 +95,51 @@ std::vector<std::string> notices_of(const Request& request, const Settings& sett
 
 }  // namespace
 
-GenerationJob::GenerationJob(const DiffusionModel& model, const Request& request)
+GenerationJob::GenerationJob(const DiffusionModel& model, const Request& request,
+                             const std::shared_ptr<PlanStore>& store)
     : model_(&model),
       settings_(Settings::resolve(checked(request, model.config), model.config)),
-      plan_(plan_job(model, settings_, request)),
+      plan_(plan_job(model, settings_, request, store)),
       artwork_(request.edit, settings_, model.config),
-      notices_(notices_of(request, settings_, plan_, model.config.vae.factor())) {}
+      notices_(notices_of(request, settings_, plan_, model.config.vae.factor())),
+      max_memory_(request.max_memory),
+      is_from_text_(!request.edit.image && !request.edit.depth && request.edit.controls.empty()) {}
+
+bool GenerationJob::can_join(const GenerationJob& other) const {
+  const auto is_plain = [](const GenerationJob& job) {
+    const Settings& settings = job.settings_;
+    return job.is_from_text_ && job.plan_.stays_loaded && settings.count == 1 &&
+           settings.passes.size() == 1 && !settings.refiner_start &&
+           !job.plan_.prompt_encoders[0].is_scheduled();
+  };
+  // The UNet's plan stands for the model, its adapters, the canvas and the length of the text.
+  const auto shared = [](const GenerationJob& job) {
+    const Settings& settings = job.settings_;
+    return std::tuple(&job.plan_.denoisers[0].plan(), settings.size, settings.steps,
+                      settings.guidance, settings.sampler.kind(), settings.sampler.schedule());
+  };
+  return is_plain(*this) && is_plain(other) && shared(*this) == shared(other);
+}
+
+std::optional<GenerationJob> GenerationJob::joined(std::span<const GenerationJob* const> jobs) {
+  GenerationJob all = *jobs.front();
+  std::vector<PromptEncoder> prompts;
+  for (const GenerationJob* job : jobs) {
+    require(jobs.front()->can_join(*job),
+            "jobs that differ in more than text and seed cannot join");
+    prompts.push_back(job->plan_.prompt_encoders[0]);
+    all.joined_seeds_.push_back(job->settings_.seed);
+  }
+  all.settings_.count = static_cast<int>(jobs.size());
+  std::optional<JobPlan> plan = plan_joined_job(*all.model_, all.settings_, std::move(prompts),
+                                                all.max_memory_, all.plan_.store);
+  if (!plan) return std::nullopt;
+  all.plan_ = *std::move(plan);
+  return all;
+}
 
 Timings GenerationJob::run(const JobCallbacks& callbacks) const {
-  return run_job(model_->config, settings_, plan_, artwork_, callbacks);
+  return run_job(model_->config, settings_, plan_, artwork_, joined_seeds_, callbacks);
 }
 
 }  // namespace sfumato

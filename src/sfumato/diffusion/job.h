@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct JobCallbacks {
 
   /// Told before each piece of work. May be empty.
   std::function<void(const Progress&)> progress;
+
+  /// Gets after each step what the model takes each image's clean latent [1, C, H, W] to be. May be
+  /// empty.
+  std::function<void(int index, const Tensor& latent)> preview;
 };
 
 /// In seconds.
@@ -41,7 +46,17 @@ struct Timings {
 /// weights. The model and the refiner must outlive the job; the request need not.
 class GenerationJob {
  public:
-  GenerationJob(const DiffusionModel& model, const Request& request);
+  /// With a warm store, the job reuses its plans and leaves them loaded if memory allows. No other
+  /// job of that store may run between making this one and running it.
+  GenerationJob(const DiffusionModel& model, const Request& request,
+                const std::shared_ptr<PlanStore>& store = std::make_shared<PlanStore>());
+
+  /// Whether both draw one image from text alone, on one warm store, and differ only in their
+  /// prompts and seeds.
+  bool can_join(const GenerationJob& other) const;
+
+  /// One batch of such jobs, whose image k is that of `jobs[k]`. Nothing if memory is short.
+  static std::optional<GenerationJob> joined(std::span<const GenerationJob* const> jobs);
 
   const Settings& settings() const { return settings_; }
   const JobPlan& plan() const { return plan_; }
@@ -58,6 +73,9 @@ class GenerationJob {
   JobPlan plan_;
   Artwork artwork_;  ///< After the plan, which refuses pictures that are too large to prepare.
   std::vector<std::string> notices_;
+  std::optional<int64_t> max_memory_;
+  bool is_from_text_;
+  std::vector<int64_t> joined_seeds_;
 };
 
 }  // namespace sfumato

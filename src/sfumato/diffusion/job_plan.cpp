@@ -36,31 +36,39 @@ constexpr int64_t kEditingLatents = 6;
 /// Each try costs a plan, so the searches interpolate rather than scan.
 class Planner {
  public:
-  Planner(const DiffusionModel& model, const Settings& settings, const Request& request)
+  Planner(const DiffusionModel& model, const Settings& settings, const Request& request,
+          std::shared_ptr<PlanStore> store)
       : model_(model),
         settings_(settings),
         request_(request),
         artwork_(Artwork::memory(request.edit, settings)),
-        batch_(std::min(request.batch, settings.count)) {
-    for (const Pass& pass : settings.passes) {
-      const Prompts prompts = {settings.prompt, settings.negative, settings.prompt_options,
-                               settings.guided, pass.steps,        pass.earlier_steps};
-      prompt_encoders_.emplace_back(model_of(pass), prompts, arena_);
-    }
+        store_(std::move(store)),
+        batch_(std::min(request.batch, settings.count)) {}
+
+  std::optional<JobPlan> plan_joined(std::vector<PromptEncoder> prompts) {
+    prompt_encoders_ = std::move(prompts);
+    text_per_image_ = true;
+    JobPlan job = as_asked();
+    if (!stay_loaded_if_it_fits(job)) return std::nullopt;
+    return job;
   }
 
   JobPlan plan() {
-    JobPlan job = {.arena = arena_,
-                   .prompt_encoders = prompt_encoders_,
-                   .denoisers = denoisers(batch_),
-                   .decoder = tiled<ImageDecoder>(kWhole)};
-    if (request_.edit.image) job.encoder = tiled<ImageEncoder>(kWhole);
-    const int64_t resident = resident_memory();
-    budget_ = request_.max_memory ? *request_.max_memory : resident + available_memory();
-    baseline_ = resident + kRunningBytes + artwork_.held;
-    for (const PromptEncoder& encoder : prompt_encoders_) baseline_ += encoder.held_bytes();
-    if (job.encoder) baseline_ += kEncodedLatents * latent_bytes(1);
+    for (const Pass& pass : settings_.passes) {
+      const Prompts prompts = {settings_.prompt, settings_.negative, settings_.prompt_options,
+                               settings_.guided, pass.steps,         pass.earlier_steps};
+      prompt_encoders_.emplace_back(model_of(pass), prompts, *store_);
+    }
+    JobPlan job = as_asked();
+    if (store_->is_warm()) {
+      JobPlan warm = job;
+      if (const int rest = settings_.count % batch_) warm.last_denoisers = denoisers(rest);
+      do {
+        if (stay_loaded_if_it_fits(warm)) return warm;
+      } while (store_->make_room());
+    }
 
+    measure_process(job);
     if (peak_in_turns(job) > budget_) economise(job);
     add_last_batch(job);
     const bool may_share = settings_.count / job.batch() > 1 && job.denoisers.size() == 1;
@@ -71,6 +79,57 @@ class Planner {
   }
 
  private:
+  JobPlan as_asked() const {
+    JobPlan job = {.store = store_,
+                   .prompt_encoders = prompt_encoders_,
+                   .denoisers = denoisers(batch_),
+                   .decoder = tiled<ImageDecoder>(kWhole)};
+    if (request_.edit.image) job.encoder = tiled<ImageEncoder>(kWhole);
+    return job;
+  }
+
+  void measure_process(const JobPlan& job) {
+    const int64_t resident = resident_memory();
+    budget_ = request_.max_memory ? *request_.max_memory : resident + available_memory();
+    baseline_ = resident + kRunningBytes + artwork_.held;
+    for (const PromptEncoder& encoder : prompt_encoders_) baseline_ += encoder.held_bytes();
+    if (job.encoder) baseline_ += kEncodedLatents * latent_bytes(1);
+  }
+
+  /// What is free now may not stay so, so not every byte of it is taken.
+  int64_t prudent_budget() const { return request_.max_memory ? budget_ : budget_ - budget_ / 10; }
+
+  bool stay_loaded_if_it_fits(JobPlan& job) {
+    measure_process(job);
+    job.peak_bytes = peak_all_loaded(job);
+    job.budget_bytes = budget_;
+    job.take_turns = false;
+    return job.stays_loaded = job.peak_bytes <= prudent_budget();
+  }
+
+  /// What is loaded already is part of the baseline. A new plan may share its weights with a loaded
+  /// one, which is not known here: at worst room is made that was not needed.
+  int64_t peak_all_loaded(const JobPlan& job) const {
+    PlanMemory more;
+    const auto add = [&](const Plan& plan, const PlanMemory& memory) {
+      more.outputs = std::max(more.outputs, memory.outputs);
+      if (store_->is_loaded(plan)) return;
+      more.weights += memory.weights + memory.hoisted;
+      more.arena = std::max(more.arena, memory.arena - store_->arena_bytes());
+      more.loading = std::max(more.loading, memory.loading);
+    };
+    for (const PromptEncoder& encoder : prompt_encoders_) {
+      const std::vector<PlanMemory> memory = encoder.memory();
+      for (size_t i = 0; const Plan* plan : encoder.plans()) add(*plan, memory[i++]);
+    }
+    if (job.encoder) add(job.encoder->plan(), job.encoder->memory());
+    for (const Denoisers* passes : {&job.denoisers, &job.last_denoisers}) {
+      for (const Denoiser& denoiser : *passes) add(denoiser.plan(), memory(denoiser));
+    }
+    add(job.decoder.plan(), memory(job.decoder, job.batch()));
+    return baseline_ + more.weights + more.loading + more.running();
+  }
+
   const DiffusionModel& model_of(const Pass& pass) const {
     return pass.is_refiner ? *request_.refiner.model : model_;
   }
@@ -79,9 +138,10 @@ class Planner {
     Denoisers result;
     for (const Pass& pass : settings_.passes) {
       check_interrupt();
-      Denoiser::Parts parts = {model_of(pass), {}, prompt_encoders_[result.size()].types()};
+      Denoiser::Parts parts = {
+          model_of(pass), {}, prompt_encoders_[result.size()].types(), text_per_image_};
       if (!pass.is_refiner) parts.controls = request_.edit.controls;
-      result.emplace_back(parts, settings_, pass.canvas, batch, split_guidance, arena_);
+      result.emplace_back(parts, settings_, pass.canvas, batch, split_guidance, *store_);
     }
     return result;
   }
@@ -89,7 +149,7 @@ class Planner {
   /// An ImageEncoder or an ImageDecoder.
   template <class Coder>
   Coder tiled(int64_t side) const {
-    return {model_, settings_.framing.canvas, side, arena_};
+    return {model_, settings_.framing.canvas, side, *store_};
   }
 
   int64_t latent_bytes(int batch) const {
@@ -169,8 +229,7 @@ class Planner {
     const int64_t least =
         std::max({text_peak(), peak(job.encoder), peak(job.denoisers), peak(job.decoder, 1)});
     if (least > budget_ && request_.refuse_over_budget) refuse(job, least);
-    // What is free now may not stay so, and the searches below would take every byte of it.
-    budget_ = std::max(least, request_.max_memory ? budget_ : budget_ - budget_ / 10);
+    budget_ = std::max(least, prudent_budget());
 
     // The waiting latents of a large batch may leave no room for even the smallest tile.
     const int64_t spare = (budget_ - peak(job.decoder, 1)) / latent_bytes(1);
@@ -236,8 +295,9 @@ class Planner {
   const Settings& settings_;
   const Request& request_;
   Artwork::Memory artwork_;
-  std::shared_ptr<Arena> arena_ = std::make_shared<Arena>();
+  std::shared_ptr<PlanStore> store_;
   std::vector<PromptEncoder> prompt_encoders_;
+  bool text_per_image_ = false;
   int batch_;
   int64_t budget_ = 0;
   int64_t baseline_ = 0;  ///< What the process holds in every phase.
@@ -245,8 +305,17 @@ class Planner {
 
 }  // namespace
 
-JobPlan plan_job(const DiffusionModel& model, const Settings& settings, const Request& request) {
-  return Planner(model, settings, request).plan();
+JobPlan plan_job(const DiffusionModel& model, const Settings& settings, const Request& request,
+                 const std::shared_ptr<PlanStore>& store) {
+  return Planner(model, settings, request, store).plan();
+}
+
+std::optional<JobPlan> plan_joined_job(const DiffusionModel& model, const Settings& settings,
+                                       std::vector<PromptEncoder> prompts,
+                                       std::optional<int64_t> max_memory,
+                                       const std::shared_ptr<PlanStore>& store) {
+  const Request request = {.batch = settings.count, .max_memory = max_memory};
+  return Planner(model, settings, request, store).plan_joined(std::move(prompts));
 }
 
 }  // namespace sfumato

@@ -8,6 +8,7 @@
 #include "sfumato/core/torch_generator.h"
 #include "sfumato/diffusion/editing/bicubic.h"
 #include "sfumato/diffusion/latents.h"
+#include "sfumato/diffusion/samplers/methods.h"
 #include "sfumato/ops/ops.h"
 
 namespace sfumato {
@@ -38,11 +39,29 @@ struct Batch {
   std::optional<KeptPart> kept;
 };
 
+/// The texts of separate images, as one with a row for each image in each branch.
+EncodedPrompts text_per_image(const std::vector<EncodedPrompts>& texts) {
+  Tensors joined;
+  for (size_t part = 0; part < texts[0].at(0).size(); ++part) {
+    Tensors images;
+    for (const EncodedPrompts& text : texts) images.push_back(unsqueeze(text.at(0)[part], 1));
+    Shape shape = texts[0].at(0)[part].shape();
+    shape[0] *= std::ssize(texts);
+    joined.push_back(reshape(concat(images, 1), shape));
+  }
+  return {{joined}, texts[0].version_of_step};
+}
+
 class Run {
  public:
   Run(const ModelConfig& model, const Settings& settings, const JobPlan& plan,
-      const Artwork& artwork, const JobCallbacks& callbacks)
-      : model_(model), settings_(settings), plan_(plan), artwork_(artwork), callbacks_(callbacks) {
+      const Artwork& artwork, std::span<const int64_t> joined_seeds, const JobCallbacks& callbacks)
+      : model_(model),
+        settings_(settings),
+        plan_(plan),
+        artwork_(artwork),
+        joined_seeds_(joined_seeds),
+        callbacks_(callbacks) {
     for (const Pass& pass : settings.passes) {
       calls_ += pass.sampler.call_count();
       work_ += settings.count * pass.sampler.call_count() * work_of_call(pass);
@@ -56,7 +75,11 @@ class Run {
   Timings all_batches() {
     report(Progress::Stage::Prompt, 0, 0);
     const Stopwatch reading;
-    for (const PromptEncoder& encoder : plan_.prompt_encoders) texts_.push_back(encoder.encode());
+    for (const PromptEncoder& encoder : plan_.prompt_encoders) {
+      texts_.push_back(encoder.encode([&](Plan& plan) { switch_to({&plan}); }));
+    }
+    unload();
+    if (!joined_seeds_.empty()) texts_ = {text_per_image(texts_)};
     timings_.prompt = reading.seconds();
     if (plan_.encoder) encode(*plan_.encoder);
     for (int first = 0; first < settings_.count; first += plan_.batch()) draw_batch(first);
@@ -94,7 +117,8 @@ class Run {
     const bool is_short = batch.count < plan_.batch() && !plan_.last_denoisers.empty();
     const std::vector<Denoiser>& denoisers = is_short ? plan_.last_denoisers : plan_.denoisers;
     for (int k = 0; k < denoisers[0].batch(); ++k) {
-      batch.generators.emplace_back(settings_.seed + first + k);
+      batch.generators.emplace_back(joined_seeds_.empty() ? settings_.seed + first + k
+                                                          : joined_seeds_[k]);
     }
     const bool together = !plan_.take_turns && !is_short;
     for (size_t i = 0; i < denoisers.size(); ++i) {
@@ -156,11 +180,23 @@ class Run {
               "damaged",
               batch.calls);
       work_done_ += batch.count * work_of_call(pass);
+      if (callbacks_.preview) preview(batch, pass.sampler.prediction(), prediction, latents, step);
       return prediction;
     };
     const auto noise = [&] { return batch.noise(latent_shape(model_, pass.canvas)); };
     batch.latents = pass.sampler.sample(batch.latents, model, noise,
                                         sampler_keeps(pass) ? batch.kept : std::nullopt);
+  }
+
+  void preview(const Batch& batch, Prediction kind, const Tensor& prediction, const Tensor& latents,
+               const Step& step) const {
+    Tensor clean = Estimate::from(kind, prediction, latents, step.from).clean;
+    if (batch.kept && batch.kept->clean) {
+      clean = where(less(batch.kept->mask, 0.5), batch.kept->clean, clean);
+    }
+    for (int k = 0; k < batch.count; ++k) {
+      callbacks_.preview(batch.first + k, slice(clean, 0, k, k + 1));
+    }
   }
 
   void finish(const Tensor& latent, int index) {
@@ -172,21 +208,31 @@ class Run {
     callbacks_.image(index, image);
   }
 
-  /// Makes `plans` the ones that are loaded.
   void load(const Plans& plans, int image) {
-    if (plans == loaded_) return;
+    const auto is_warm = [&](const Plan* plan) { return plan_.store->is_loaded(*plan); };
+    if (plans == loaded_ || std::ranges::all_of(plans, is_warm)) return;
     report(Progress::Stage::Loading, image, 0);
     const Stopwatch loading;
-    unload();
-    loaded_ = plans;
-    for (Plan* plan : plans) plan->load();
+    switch_to(plans);
     timings_.loading += loading.seconds();
   }
 
+  /// Loads `plans`, in place of the others unless all stay loaded.
+  void switch_to(const Plans& plans) {
+    if (plan_.stays_loaded) {
+      for (Plan* plan : plans) plan_.store->keep_loaded(*plan);
+      return;
+    }
+    unload();
+    loaded_ = plans;
+    for (Plan* plan : plans) plan->load();
+  }
+
   void unload() {
+    if (plan_.stays_loaded) return;
     for (Plan* plan : loaded_) plan->unload();
     loaded_.clear();
-    plan_.arena->release();
+    plan_.store->arena().release();
   }
 
   double work_of_call(const Pass& pass) const {
@@ -203,6 +249,7 @@ class Run {
   const Settings& settings_;
   const JobPlan& plan_;
   const Artwork& artwork_;
+  std::span<const int64_t> joined_seeds_;
   const JobCallbacks& callbacks_;
   std::vector<EncodedPrompts> texts_;
   std::optional<EncodedImage> image_, masked_image_;
@@ -216,8 +263,9 @@ class Run {
 }  // namespace
 
 Timings run_job(const ModelConfig& model, const Settings& settings, const JobPlan& plan,
-                const Artwork& artwork, const JobCallbacks& callbacks) {
-  return Run(model, settings, plan, artwork, callbacks).all_batches();
+                const Artwork& artwork, std::span<const int64_t> joined_seeds,
+                const JobCallbacks& callbacks) {
+  return Run(model, settings, plan, artwork, joined_seeds, callbacks).all_batches();
 }
 
 }  // namespace sfumato

@@ -91,10 +91,8 @@ Tensor apply_weights(const Tensor& states, const FramedChunks& tokens, Emphasis 
 
 }  // namespace
 
-PromptEncoder::PromptEncoder(const DiffusionModel& model, const Prompts& prompts,
-                             const std::shared_ptr<Arena>& arena)
-    : arena_(arena),
-      emphasis_(prompts.options.emphasis.value_or(Emphasis::Original)),
+PromptEncoder::PromptEncoder(const DiffusionModel& model, const Prompts& prompts, PlanStore& plans)
+    : emphasis_(prompts.options.emphasis.value_or(Emphasis::Original)),
       zero_negative_(prompts.guided && !prompts.negative &&
                      model.config.family.zeros_for_no_negative) {
   const std::string negative = prompts.negative.value_or("");
@@ -124,27 +122,28 @@ PromptEncoder::PromptEncoder(const DiffusionModel& model, const Prompts& prompts
     const auto function = [&model, i, clip_skip](const Tensors& inputs) {
       return encode_embedded(model, i, inputs[0], inputs[1], clip_skip);
     };
-    const Compiled encode = compile(function, {.arena = arena});
-    passes_.push_back({&model.text_encoders[i].model, framed, embedded, encode,
-                       encode.plan({embedded, framed[0].pooled_positions.type()})});
+    const std::string key =
+        fmt::format("text {} {} {}", fmt::ptr(&model), i, clip_skip.value_or(0));
+    passes_.push_back({&model.text_encoders[i].model, framed, embedded,
+                       plans.plan(key, function, {embedded, framed[0].pooled_positions.type()})});
     if (config.with_projection) types_.push_back({DType::F32, {branches, config.projection_dim}});
   }
   const int64_t length = versions.chunks * passes_.at(0).embedded.shape[2];
   types_[0] = {DType::F32, {branches, length, model.config.unet.cross_attention_dim}};
 }
 
-EncodedPrompts PromptEncoder::encode() const {
+EncodedPrompts PromptEncoder::encode(const std::function<void(Plan&)>& load) const {
   std::vector<std::vector<Tensors>> parts(passes_[0].versions.size());
   for (const Pass& pass : passes_) {
+    load(*pass.encode.plan);
     for (size_t version = 0; version < parts.size(); ++version) {
       check_interrupt();
       const FramedChunks& tokens = pass.versions[version];
-      Tensors part = pass.encode({pass.encoder->embed(tokens.ids), tokens.pooled_positions});
+      Tensors part =
+          pass.encode.function({pass.encoder->embed(tokens.ids), tokens.pooled_positions});
       part[0] = apply_weights(part[0], tokens, emphasis_);
       parts[version].push_back(std::move(part));
     }
-    pass.plan->unload();
-    arena_->release();
   }
   EncodedPrompts encoded = {.version_of_step = version_of_step_};
   for (std::vector<Tensors>& version : parts) {
@@ -165,10 +164,17 @@ std::vector<PlanMemory> PromptEncoder::memory() const {
   std::vector<PlanMemory> memory;
   memory.reserve(passes_.size());
   for (const Pass& pass : passes_) {
-    memory.push_back(pass.plan->memory());
+    memory.push_back(pass.encode.plan->memory());
     memory.back().outputs += pass.embedded.bytes();
   }
   return memory;
+}
+
+std::vector<Plan*> PromptEncoder::plans() const {
+  std::vector<Plan*> plans;
+  plans.reserve(passes_.size());
+  for (const Pass& pass : passes_) plans.push_back(pass.encode.plan.get());
+  return plans;
 }
 
 }  // namespace sfumato

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "sfumato/compiler/compile.h"
+#include "sfumato/diffusion/plan_store.h"
 #include "sfumato/diffusion/prompt_options.h"
 #include "sfumato/diffusion/text_conditioning.h"
 
@@ -36,11 +36,13 @@ struct EncodedPrompts {
 class PromptEncoder {
  public:
   /// Parses, tokenises and plans. The model must outlive it.
-  PromptEncoder(const DiffusionModel& model, const Prompts& prompts,
-                const std::shared_ptr<Arena>& arena);
+  PromptEncoder(const DiffusionModel& model, const Prompts& prompts, PlanStore& plans);
 
-  /// Each text encoder is loaded, run and unloaded in turn.
-  EncodedPrompts encode() const;
+  /// Runs the text encoders in turn. `load` is told of each one's plan before that runs.
+  EncodedPrompts encode(const std::function<void(Plan&)>& load) const;
+
+  /// Whether the text differs from step to step.
+  bool is_scheduled() const { return passes_[0].versions.size() > 1; }
 
   /// The types of every step's tensors.
   const TensorTypes& types() const { return types_; }
@@ -51,6 +53,9 @@ class PromptEncoder {
   /// What each text encoder costs beside that.
   std::vector<PlanMemory> memory() const;
 
+  /// In the same order.
+  std::vector<Plan*> plans() const;
+
  private:
   /// Tokens are looked up outside the plan, which would budget for the whole of a table that is
   /// mostly never read.
@@ -58,13 +63,11 @@ class PromptEncoder {
     const ClipTextModel* encoder;
     std::vector<FramedChunks> versions;
     TensorType embedded;
-    Compiled encode;
-    std::shared_ptr<Plan> plan;
+    PlanStore::Planned encode;
   };
 
   std::vector<Pass> passes_;
   std::vector<size_t> version_of_step_;
-  std::shared_ptr<Arena> arena_;
   Emphasis emphasis_;
   bool zero_negative_;
   TensorTypes types_;

@@ -8,6 +8,7 @@
 #include "sfumato/core/strings.h"
 #include "sfumato/diffusion/editing/edit_parameters.h"
 #include "sfumato/diffusion/model_folder.h"
+#include "sfumato/diffusion/samplers/labels.h"
 #include "sfumato/formats/hub_cache.h"
 #include "sfumato/formats/image_text.h"
 #include "sfumato/formats/sha256.h"
@@ -34,12 +35,6 @@ constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
     {"Inpaint", "--image and --mask"},
     {"Lora hashes", "that very file to --lora"},
     {"TI hashes", "that very file to --embedding"}};
-
-/// A1111 may add " [hash]" to a name, and keeps a VAE's extension.
-std::string_view bare_name(std::string_view stored) {
-  if (stored.ends_with(']')) stored = stored.substr(0, stored.rfind(" ["));
-  return without_weight_extension(stored);
-}
 
 bool is_cached(const std::string& id, bool is_pipeline) {
   if (!HubCache(HubSettings::from_environment().cache, id).main_snapshot()) return false;
@@ -68,41 +63,15 @@ std::optional<std::string> find_nearby(const std::string& name, bool is_pipeline
   return std::nullopt;
 }
 
-template <class Kind>
-std::optional<Kind> find_label(std::string_view label, size_t count) {
-  for (size_t i = 0; i < count; ++i) {
-    if (label_of(static_cast<Kind>(i)) == label) return static_cast<Kind>(i);
-  }
-  return std::nullopt;
+LabelledSampler stored_sampler(const Parameters& stored) {
+  return {stored.find("Sampler").value_or(""), stored.find("Schedule type").value_or("Uniform")};
 }
 
-/// Those that we have. A1111 used to write "DPM++ 2M Karras", and now may write "Automatic".
-struct StoredSampler {
-  explicit StoredSampler(const Parameters& stored) {
-    const auto find_schedule = [](std::string_view label) {
-      return find_label<NoiseSchedule>(label, schedule_names().size());
-    };
-    std::string label = stored.find("Sampler").value_or("");
-    const size_t space = label.rfind(' ');
-    if (space != std::string::npos) schedule = find_schedule(label.substr(space + 1));
-    if (schedule) label.resize(space);
-    kind = find_label<SamplerKind>(label, sampler_names().size());
-
-    const std::string type = stored.find("Schedule type").value_or("Uniform");
-    if (schedule) return;
-    schedule = type != "Automatic"             ? find_schedule(type)
-               : kind == SamplerKind::Dpm2m    ? NoiseSchedule::Karras
-               : kind == SamplerKind::Dpm2mSde ? NoiseSchedule::Exponential
-                                               : NoiseSchedule::Uniform;
-  }
-
-  std::optional<SamplerKind> kind;
-  std::optional<NoiseSchedule> schedule;
-};
-
 std::optional<Emphasis> stored_emphasis(const Parameters& stored) {
-  return find_label<Emphasis>(stored.find("Emphasis").value_or(""),
-                              static_cast<size_t>(Emphasis::None) + 1);
+  for (const Emphasis emphasis : {Emphasis::Original, Emphasis::NoNorm, Emphasis::None}) {
+    if (stored.find("Emphasis") == label_of(emphasis)) return emphasis;
+  }
+  return std::nullopt;
 }
 
 /// Whether it started from a picture.
@@ -126,14 +95,14 @@ bool has_hashes(std::string_view wanted, std::string_view list) {
 
 /// Where an option can replace a value, it is enough that `drawn` has the key.
 bool is_repeated(const std::string& key, const std::string& value, const Parameters& drawn,
-                 const StoredSampler& sampler) {
+                 const LabelledSampler& sampler) {
   if (std::ranges::count(kPassedOver, key) > 0) return true;
   if (key == "Sampler") return sampler.kind.has_value();
   if (key == "Schedule type") return sampler.kind && sampler.schedule;
   if (key == "Hires resize") return drawn.find("Hires upscale").has_value();
   const std::optional<std::string> ours = drawn.find(key);
   if (!ours) return false;
-  if (key == "Model" || key == "VAE" || key == "Refiner") return bare_name(value) == *ours;
+  if (key == "Model" || key == "VAE" || key == "Refiner") return bare_model_name(value) == *ours;
   if (key.ends_with(" hashes")) return has_hashes(value, *ours);
   const bool must_match =
       key == "Hires upscaler" || key.starts_with("ControlNet") || (key == "Size" && is_edit(drawn));
@@ -150,6 +119,32 @@ std::string remedy_for(std::string_view key, const Parameters& stored) {
 
 }  // namespace
 
+std::string_view bare_model_name(std::string_view stored) {
+  if (stored.ends_with(']')) stored = stored.substr(0, stored.rfind(" ["));
+  return without_weight_extension(stored);
+}
+
+void read_stored_settings(const Parameters& stored, Request& request, const ModelNames& models) {
+  std::map<std::string, std::string> values(stored.settings.begin(), stored.settings.end());
+  if (!models.refiner) values.erase("Refiner switch at");
+  // A new edit keeps the shape of its picture, and has no use for a second pass's strength.
+  const bool starts_editing = request.edit.image && !is_edit(stored);
+  if (starts_editing || request.edit.extend) values.erase("Size");
+  if (starts_editing || enlarges_pixels(stored)) values.erase("Denoising strength");
+  read_edit_parameters(values, request);
+  fill_from(request.size, values, "Size");
+  fill_from(request.steps, values, "Steps");
+  fill_from(request.guidance, values, "CFG scale");
+  fill_from(request.seed, values, "Seed");
+  fill_from(request.prompt_options.clip_skip, values, "Clip skip");
+  if (!request.negative) request.negative = stored.negative;
+  if (!request.prompt_options.emphasis) request.prompt_options.emphasis = stored_emphasis(stored);
+  const LabelledSampler sampler = stored_sampler(stored);
+  if (!request.sampler) request.sampler = sampler.kind;
+  if (!request.schedule && sampler.kind) request.schedule = sampler.schedule;
+  request.check();
+}
+
 Repetition::Repetition(fs::path image)
     : image_(std::move(image)), stored_(Parameters::parse(read_parameters(image_).value_or(""))) {
   require(!stored_.settings.empty(),
@@ -161,7 +156,7 @@ Repetition::Repetition(fs::path image)
 std::vector<std::string> Repetition::fill_models(ModelNames& models) const {
   std::vector<std::string> found;
   const auto find = [&](std::string_view key) -> std::optional<std::string> {
-    const std::string name(bare_name(stored_.find(key).value_or("")));
+    const std::string name(bare_model_name(stored_.find(key).value_or("")));
     auto model = find_nearby(name, key != "VAE", image_);
     if (model)
       found.push_back(fmt::format("{}: {}, by the name in {}.", key, *model, image_.string()));
@@ -180,7 +175,7 @@ std::vector<std::string> Repetition::fill_models(ModelNames& models) const {
   if (!models.refiner) models.refiner = find("Refiner");
 
   // These corrected one model, and would spoil another.
-  if (bare_name(name.value_or("")) != short_model_name(models.model)) return found;
+  if (bare_model_name(name.value_or("")) != short_model_name(models.model)) return found;
   if (const auto family = stored_.find("Family"); family && !models.family) {
     models.family = Family::parse(*family);
   }
@@ -206,24 +201,7 @@ std::string Repetition::prompt(std::span<const AdapterChoice> chosen) const {
 }
 
 void Repetition::fill_request(Request& request, const ModelNames& models) const try {
-  std::map<std::string, std::string> values(stored_.settings.begin(), stored_.settings.end());
-  if (!models.refiner) values.erase("Refiner switch at");
-  // A new edit keeps the shape of its picture, and has no use for a second pass's strength.
-  const bool starts_editing = request.edit.image && !is_edit(stored_);
-  if (starts_editing || request.edit.extend) values.erase("Size");
-  if (starts_editing || enlarges_pixels(stored_)) values.erase("Denoising strength");
-  read_edit_parameters(values, request);
-  fill_from(request.size, values, "Size");
-  fill_from(request.steps, values, "Steps");
-  fill_from(request.guidance, values, "CFG scale");
-  fill_from(request.seed, values, "Seed");
-  fill_from(request.prompt_options.clip_skip, values, "Clip skip");
-  if (!request.negative) request.negative = stored_.negative;
-  if (!request.prompt_options.emphasis) request.prompt_options.emphasis = stored_emphasis(stored_);
-  const StoredSampler sampler(stored_);
-  if (!request.sampler) request.sampler = sampler.kind;
-  if (!request.schedule && sampler.kind) request.schedule = sampler.schedule;
-  request.check();
+  read_stored_settings(stored_, request, models);
   require(models.refiner || !request.refiner.start, "--refiner-start applies only with --refiner");
 } catch (const Error& error) {
   fail("with the settings of {}, {}", image_.string(), error.what());
@@ -261,7 +239,7 @@ std::vector<std::string> Repetition::departures(const Parameters& drawn,
     verdicts[key] = stored_.find(key) == drawn.find(key);
   }
 
-  const StoredSampler sampler(stored_);
+  const LabelledSampler sampler = stored_sampler(stored_);
   for (const auto& [key, value] : stored_.settings) {
     if (verdicts.contains(key) ? verdicts[key] : is_repeated(key, value, drawn, sampler)) continue;
     sentences.push_back(fmt::format("{} has {:?}, which is not repeated{}.", image,

@@ -10,6 +10,13 @@
 
 namespace sfumato {
 
+/// A model's name without the " [hash]" and the extension that A1111 may give it.
+std::string_view bare_model_name(std::string_view stored);
+
+/// Fills what `request` leaves open, apart from its prompt, and checks it.
+void read_stored_settings(const Parameters& stored, Request& request,
+                          const ModelNames& models = {});
+
 /// The settings that an image stores, ours or A1111's, for drawing it again. An image may come from
 /// anyone, so what it names is only ever looked for on this machine.
 class Repetition {
@@ -25,7 +32,7 @@ class Repetition {
   /// Returns a sentence for each that it found.
   std::vector<std::string> fill_models(ModelNames& models) const;
 
-  /// Fills what `request` leaves open, apart from its prompt, and checks it.
+  /// `read_stored_settings`, with errors that name the image.
   void fill_request(Request& request, const ModelNames& models) const;
 
   /// A sentence for each stored setting that neither an option replaced nor `drawn` repeats.

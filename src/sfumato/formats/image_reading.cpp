@@ -78,6 +78,11 @@ class Pipeline : public VipsChain {
     check(latest()->BandFmt == VIPS_FORMAT_UCHAR);
   }
 
+  void convert_to_opacity() {
+    convert_to_rgba();
+    then(vips_extract_band, 3);
+  }
+
   /// The stored values as floats, averaged over the colours, with no regard to opacity.
   void convert_to_levels() {
     if (latest()->Type == VIPS_INTERPRETATION_CMYK) convert_plain_cmyk();
@@ -217,6 +222,10 @@ Crop Crop::to_cover(ImageSize original, ImageSize size) {
   return {scaled, (scaled.width - size.width) / 2, (scaled.height - size.height) / 2};
 }
 
+ImageSize image_size_in(std::string_view bytes, std::string_view name) {
+  return Pipeline(bytes, name).upright_size();
+}
+
 ImageSize check_image(std::string_view bytes, std::string_view name) {
   Pipeline pipeline(bytes, name);
   pipeline.decode_and_discard();
@@ -243,6 +252,13 @@ Mask decode_mask(std::string_view bytes, std::string_view name) {
   pipeline.convert_to_rgba();
   const ImageSize size = pipeline.upright_size();
   return {size.width, size.height, mask_weights(pipeline.finish<uint8_t>(size), name)};
+}
+
+Mask decode_opacity(std::string_view bytes, std::string_view name) {
+  Pipeline pipeline(bytes, name);
+  pipeline.convert_to_opacity();
+  const ImageSize size = pipeline.upright_size();
+  return {size.width, size.height, pipeline.finish<uint8_t>(size)};
 }
 
 DepthMap decode_depth_map(std::string_view bytes, std::string_view name) {

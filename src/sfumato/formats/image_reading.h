@@ -25,6 +25,9 @@ struct Crop {
   int64_t top = 0;
 };
 
+/// The upright size, from the header alone.
+ImageSize image_size_in(std::string_view bytes, std::string_view name);
+
 /// Decodes every pixel and keeps none, so it throws if `decode_image` would. Gives the upright
 /// size.
 ImageSize check_image(std::string_view bytes, std::string_view name);
@@ -39,6 +42,10 @@ Image decode_image(std::string_view bytes, std::string_view name, ImageSize size
 /// those are repainted. White with transparency alone is refused: OpenAI's API repaints the one
 /// and A1111 the other.
 Mask decode_mask(std::string_view bytes, std::string_view name);
+
+/// The alpha channel of the upright image, for APIs that say which way it counts; 255 if it has
+/// none.
+Mask decode_opacity(std::string_view bytes, std::string_view name);
 
 /// Upright, with all the precision of a file of 16 bits or of floats. Colours are averaged; a
 /// profile and transparency are ignored.

@@ -14,7 +14,10 @@
 namespace sfumato::cpu {
 namespace {
 
+// A sample's parts follow from its size alone. Where they begin decides how the sums round, and an
+// image must not depend on what it is batched with.
 constexpr int64_t kFewestPartPixels = 256;
+constexpr int64_t kMostParts = 64;
 
 /// The sums of `add_channel_moments` over one sample, whose first pixel is the pivot.
 struct Moments {
@@ -61,7 +64,7 @@ struct GroupNorm {
         batch(node.inputs[0].size(0)),
         channels(node.inputs[0].size(1)),
         pixels(node.inputs[0].element_count() / (batch * channels)),
-        parts(threads.parts_to_balance(batch, ceil_div(pixels, kFewestPartPixels))),
+        parts(std::min(kMostParts, ceil_div(pixels, kFewestPartPixels))),
         running_sums(workspace.per_thread<double>(4 * channels, threads)),
         sums(workspace.shared<double>(4 * channels * batch * parts)),
         coefficients(workspace.shared(3 * channels * batch)),

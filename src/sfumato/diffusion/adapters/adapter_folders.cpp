@@ -46,15 +46,6 @@ bool is_spelt(const fs::path& path, std::string_view name) {
   return path.native() == name || without_weight_extension(path.native()) == name;
 }
 
-bool has_alias(const fs::path& file, std::string_view name) try {
-  if (ascii_lower(file.extension().string()) != ".safetensors") return false;
-  const Metadata metadata = read_safetensors_metadata(file);
-  const auto alias = metadata.find("ss_output_name");
-  return alias != metadata.end() && alias->second == name;
-} catch (const Error&) {
-  return false;  // A damaged file is no reason to refuse another.
-}
-
 std::vector<std::string> strings_of(const Paths& paths) { return {paths.begin(), paths.end()}; }
 
 }  // namespace
@@ -68,6 +59,15 @@ Paths default_adapter_folders(const fs::path& model) {
     if (fs::is_directory(models / name, missing)) folders.push_back(models / name);
   }
   return folders;
+}
+
+bool has_alias(const fs::path& file, std::string_view name) try {
+  if (ascii_lower(file.extension().string()) != ".safetensors") return false;
+  const Metadata metadata = read_safetensors_metadata(file);
+  const auto alias = metadata.find("ss_output_name");
+  return alias != metadata.end() && alias->second == name;
+} catch (const Error&) {
+  return false;  // A damaged file is no reason to refuse another.
 }
 
 fs::path find_adapter(std::string_view name, const Paths& folders) {

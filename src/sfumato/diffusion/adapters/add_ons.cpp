@@ -76,7 +76,8 @@ AddOns::AddOns(const AddOnChoices& choices, std::string_view prompt, const fs::p
     const auto chosen = std::ranges::find_if(
         untagged, [&](const AdapterChoice& choice) { return name_of(choice.file) == tag.name; });
     if (chosen == untagged.end()) {
-      const fs::path file = find_adapter(tag.name, folders);
+      const fs::path file = choices.tagged.contains(tag.name) ? choices.tagged.at(tag.name)
+                                                              : find_adapter(tag.name, folders);
       open({file, strength}, tag.name, /*in_prompt=*/true);
       continue;
     }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <list>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ struct AddOnChoices {
   std::vector<AdapterChoice> adapters;
   std::vector<std::filesystem::path> embeddings;
   std::vector<std::filesystem::path> folders;  ///< For tags; if empty, default_adapter_folders.
+
+  /// The files of tags that are known already, by the tags' names.
+  std::map<std::string, std::filesystem::path> tagged;
 };
 
 /// The adapters and embeddings that one prompt is drawn with.

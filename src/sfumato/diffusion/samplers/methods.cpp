@@ -45,11 +45,16 @@ Tensor expected_change(const Sampling& sampling, size_t i, const Tensor& clean,
 
 }  // namespace
 
+Estimate Estimate::from(Prediction prediction, const Tensor& output, const Tensor& x,
+                        NoiseLevel level) {
+  const auto read = prediction == Prediction::Noise      ? from_noise
+                    : prediction == Prediction::Velocity ? from_velocity
+                                                         : from_clean;
+  return read(output, x, level);
+}
+
 Estimate Sampling::interpret(const Tensor& output, const Tensor& x, NoiseLevel level) const {
-  const auto read = settings.prediction == Prediction::Noise      ? from_noise
-                    : settings.prediction == Prediction::Velocity ? from_velocity
-                                                                  : from_clean;
-  Estimate estimate = read(output, x, level);
+  Estimate estimate = Estimate::from(settings.prediction, output, x, level);
   if (!settings.clip_range) return estimate;
   estimate.clean = clamp(estimate.clean, -*settings.clip_range, *settings.clip_range);
   // Heun's slope follows the clipping, and DDIM's does not.

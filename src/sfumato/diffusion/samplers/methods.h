@@ -11,6 +11,10 @@ namespace sfumato {
 
 /// A latent's two parts, as the model sees them.
 struct Estimate {
+  /// What a model's `output` says of the latent `x`.
+  static Estimate from(Prediction prediction, const Tensor& output, const Tensor& x,
+                       NoiseLevel level);
+
   Tensor clean;
   Tensor noise;
 
@@ -26,7 +30,7 @@ struct Sampling {
   const Sampler::Model& model;
   const Sampler::Noise& fresh_noise;
 
-  /// What the model's `output` says of the latent `x`.
+  /// The same as Estimate::from, within the range that the settings allow.
   Estimate interpret(const Tensor& output, const Tensor& x, NoiseLevel level) const;
 
   /// Calls the model at the start of `step`.
