@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/error.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/system_memory.h"
@@ -294,6 +295,7 @@ class Planner {
   const DiffusionModel& model_;
   const Settings& settings_;
   const Request& request_;
+  BackendScope backend_{BackendScope::current().with_precision(settings_.precision)};
   Artwork::Memory artwork_;
   std::shared_ptr<PlanStore> store_;
   std::vector<PromptEncoder> prompt_encoders_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/error.h"
 #include "sfumato/core/finite.h"
 #include "sfumato/core/stopwatch.h"
@@ -265,6 +266,7 @@ class Run {
 Timings run_job(const ModelConfig& model, const Settings& settings, const JobPlan& plan,
                 const Artwork& artwork, std::span<const int64_t> joined_seeds,
                 const JobCallbacks& callbacks) {
+  const BackendScope backend(BackendScope::current().with_precision(settings.precision));
   return Run(model, settings, plan, artwork, joined_seeds, callbacks).all_batches();
 }
 

@@ -199,6 +199,7 @@ Parameters parameters_of(const Settings& settings, int index, const ModelNames& 
   }
   if (!credits.adapters.empty()) add("Lora hashes", hashes(credits.adapters));
   if (!credits.embeddings.empty()) add("TI hashes", hashes(credits.embeddings));
+  if (settings.precision != Precision::F32) add("Precision", settings.precision);
   add("Version", fmt::format("Sfumato {}", version()));
   return parameters;
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "sfumato/core/backend.h"
+
 namespace sfumato {
 namespace {
 
@@ -21,7 +23,7 @@ PlanStore PlanStore::warm(Evict evict) {
 
 PlanStore::Planned PlanStore::plan(std::string key, const Function& function,
                                    const TensorTypes& inputs, std::vector<int> steady_inputs) {
-  key += fmt::format(" {}", inputs);
+  key += fmt::format(" {} {}", BackendScope::current().name(), inputs);
   if (const auto known = std::ranges::find(entries_, key, &Entry::key); known != entries_.end()) {
     entries_.splice(entries_.begin(), entries_, known);
     return known->planned;

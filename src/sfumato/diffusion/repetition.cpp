@@ -142,6 +142,9 @@ void read_stored_settings(const Parameters& stored, Request& request, const Mode
   const LabelledSampler sampler = stored_sampler(stored);
   if (!request.sampler) request.sampler = sampler.kind;
   if (!request.schedule && sampler.kind) request.schedule = sampler.schedule;
+  if (!request.precision && stored.find("Version").value_or("").starts_with("Sfumato")) {
+    request.precision = parse_precision(stored.find("Precision").value_or("f32"));
+  }
   request.check();
 }
 

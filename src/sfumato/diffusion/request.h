@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "sfumato/core/error.h"
+#include "sfumato/core/precision.h"
 #include "sfumato/diffusion/editing/edit.h"
 #include "sfumato/diffusion/prompt_options.h"
 #include "sfumato/diffusion/samplers/sampler.h"
@@ -65,6 +66,7 @@ struct Request {
   Edit edit;
   HighResolution high_resolution;
   Refining refiner;
+  std::optional<Precision> precision;  ///< Of the products. By default, Auto.
 
   /// If not, a job that cannot fit is planned as small as it can be, for the caller to judge.
   bool refuse_over_budget = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/error.h"
 
 namespace sfumato {
@@ -150,6 +151,8 @@ Settings Settings::resolve(const Request& request, const ModelConfig& model) {
                        .framing = framing,
                        .is_masked = asked.edit.is_masked()};
   add_passes(settings, asked, model);
+  settings.precision =
+      BackendScope::current().with_precision(asked.precision.value_or(Precision::Auto)).precision();
   return settings;
 }
 

@@ -53,6 +53,7 @@ struct Settings {
   HighResolution high_resolution;       ///< All of it, or none.
   std::optional<double> refiner_start;  ///< If there is a refiner.
   std::vector<Pass> passes;
+  Precision precision = Precision::F32;  ///< As the device resolved it.
 };
 
 }  // namespace sfumato

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kMaxStrength = 100;
+constexpr double kMaxStrength = AdapterChoice::kMaxStrength;
 
 /// Each tag costs a search of the folders, and a pass over the weights.
 constexpr size_t kMaxTags = 64;

@@ -14,6 +14,8 @@
 namespace sfumato {
 
 struct AdapterChoice {
+  static constexpr double kMaxStrength = 100;
+
   /// "FILE" or "FILE:WEIGHT". A file's name may hold colons too.
   static AdapterChoice parse(std::string_view text);
 
