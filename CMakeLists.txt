@@ -56,6 +56,18 @@ target_link_libraries(sfumato_library
   PRIVATE TBB::tbb DNNL::dnnl hwy::hwy CURL::libcurl ICU::uc OpenSSL::Crypto
           ${LMDB_LIBRARY} PkgConfig::vips ZLIB::ZLIB)
 
+# Only a job of several processes loads this, from beside the program. Nothing else needs MPI.
+pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
+if(mpi_FOUND)
+  add_library(sfumato_mpi MODULE src/mpi/transport.cpp)
+  set_target_properties(sfumato_mpi PROPERTIES PREFIX "" OUTPUT_NAME sfumato-mpi
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  target_include_directories(sfumato_mpi PRIVATE src)
+  target_compile_definitions(sfumato_mpi PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(sfumato_mpi PRIVATE PkgConfig::mpi)
+  add_dependencies(sfumato_library sfumato_mpi)
+endif()
+
 file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
 add_executable(sfumato ${cli_sources})
 target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11)

@@ -4,11 +4,13 @@
 #include <cctype>
 #include <cerrno>
 
+#include "ranks.h"
 #include "sfumato/backend/cpu/cpu.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/finetune/job.h"
+#include "sfumato/train/parallel/process_group.h"
 
 namespace sfumato::cli {
 namespace {
@@ -39,6 +41,7 @@ Config describe(const FinetuneSummary& job) {
                  {"batch", settings.batch},
                  {"lr", settings.training.rate.peak},
                  {"seed", settings.seed},
+                 {"processes", ProcessGroup::world().size()},
                  {"threads", thread_count()},
                  {"images", job.images},
                  {"class_images", job.class_images},
@@ -130,12 +133,13 @@ class Display {
   std::vector<double> step_seconds_;
 };
 
-}  // namespace
-
-void train(const TrainOptions& options) {
-  Console console(options.quiet);
+void train_on_rank(const TrainOptions& options, Console& console) {
+  ProcessGroup& group = ProcessGroup::world();
   FinetuneJob::check_paths(options.request);
+  // Rank 0 goes first, so that a model is downloaded once.
+  if (!group.leads()) group.barrier();
   const ModelSource model = open_model(options, options.dry_run, console);
+  if (group.leads()) group.barrier();
 
   Display display(console);
   const Stopwatch planning;
@@ -145,6 +149,7 @@ void train(const TrainOptions& options) {
   Config report = describe(summary);
   for (const std::string& notice : summary.notices) console.message(notice);
   if (options.dry_run) {
+    if (!group.leads()) return;
     console.result(options.json ? report.set("seconds", seconds).to_json() : summary_line(summary));
     return;
   }
@@ -157,11 +162,18 @@ void train(const TrainOptions& options) {
     console.message("The same command again resumes the run.");
     throw;
   }
+  if (!group.leads()) return;
   seconds.set("running", running.seconds()).set("steps", display.step_seconds());
   const std::string command = generate_command(options, summary);
   report.set("seconds", seconds).set("measured_peak_bytes", peak_resident_memory());
   console.result(options.json ? report.set("command", command).to_json() : summary.result.string());
   console.message("To use it:\n  " + command);
+}
+
+}  // namespace
+
+void train(const TrainOptions& options) {
+  on_every_rank(options.quiet, [&](Console& console) { train_on_rank(options, console); });
 }
 
 }  // namespace sfumato::cli

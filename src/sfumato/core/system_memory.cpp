@@ -14,6 +14,7 @@
 
 #include "sfumato/core/cgroups.h"
 #include "sfumato/core/error.h"
+#include "sfumato/core/launch.h"
 #include "sfumato/core/strings.h"
 
 namespace sfumato {
@@ -88,7 +89,8 @@ double unit_bytes(std::string_view unit) {
 int64_t available_memory(const fs::path& root) {
   int64_t left = read_kibibytes(root / "proc/meminfo", "MemAvailable:");
   for (const Cgroup& group : cgroups_of("memory", root)) left = std::min(left, left_in(group));
-  return std::min(left, left_in_address_space());
+  // The processes that a launcher has started on one host get equal shares.
+  return std::min(left / Launch::current().local_ranks, left_in_address_space());
 }
 
 int64_t resident_memory() { return read_kibibytes("/proc/self/status", "VmRSS:"); }

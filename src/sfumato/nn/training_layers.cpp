@@ -1,6 +1,7 @@
 #include "sfumato/nn/training_layers.h"
 
 #include "sfumato/ops/attention.h"
+#include "sfumato/ops/shared_batch.h"
 
 namespace sfumato {
 
@@ -20,9 +21,11 @@ BatchNorm::BatchNorm(const Weights& weights, int64_t channels, double epsilon, d
 Tensor BatchNorm::operator()(const Tensor& x) const {
   const Scope scope(path_);
   const bool follows_batch = TrainingMode::is_on() && !running_.mean.is_frozen();
-  const ChannelStatistics statistics = follows_batch ? batch_statistics(x) : running_.value();
+  const ChannelStatistics statistics =
+      follows_batch ? pooled(batch_statistics(x)) : running_.value();
   Tensor y = batch_norm(x, statistics, weight_.value(), bias_.value(), epsilon_);
-  if (follows_batch) running_.update(statistics, x.element_count() / x.size(1), momentum_);
+  const int64_t count = x.element_count() / x.size(1) * SharedBatch::ranks();
+  if (follows_batch) running_.update(statistics, count, momentum_);
   return y;
 }
 

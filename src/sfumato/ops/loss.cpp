@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "sfumato/ops/ops.h"
+#include "sfumato/ops/shared_batch.h"
 
 namespace sfumato {
 namespace {
@@ -70,8 +71,8 @@ Tensor class_loss(const Tensor& log_probabilities, const Tensor& target,
   const Tensor picked = reshape(gather(weighted, axis, unsqueeze(classes, axis)), target.shape());
   const Tensor losses = where(counts, smoothed(picked), 0);
   if (options.reduction != Reduction::Mean) return reduced(losses, options.reduction);
-  return sum(losses) /
-         sum(weight ? where(counts, take(weight, 0, classes), 0) : cast(counts, dtype));
+  const Tensor shares = weight ? where(counts, take(weight, 0, classes), 0) : cast(counts, dtype);
+  return sum(losses) / mean_over_ranks(sum(shares));
 }
 
 }  // namespace

@@ -44,11 +44,15 @@ bool DivergenceGuard::is_alarmed() const {
   return high_losses_ >= kPatientSteps || have_weights_exploded();
 }
 
+bool DivergenceGuard::is_in_doubt() const {
+  return have_weights_exploded() || weights_jumped_ || high_losses_ > 0;
+}
+
 std::optional<std::string> DivergenceGuard::verdict(bool thorough) {
   if (!std::isfinite(weight_size_)) return "the weights are no longer finite";
-  const bool exploded = have_weights_exploded();
-  if (!thorough && !exploded && !weights_jumped_ && high_losses_ == 0) return {};
+  if (!thorough && !is_in_doubt()) return {};
 
+  const bool exploded = have_weights_exploded();
   const double first = baseline_.first_loss;
   const double now = first_loss_now_();
   if (!std::isfinite(now) || now > times(first, exploded ? 0.5 : kLossFactor)) {

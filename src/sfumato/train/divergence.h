@@ -34,6 +34,9 @@ class DivergenceGuard {
   /// Whether the doubt is now so strong that a bad verdict ends the run. A spike may still pass.
   bool is_alarmed() const;
 
+  /// Whether the weights must be tried before they are trusted.
+  bool is_in_doubt() const;
+
   /// What is wrong with the weights, if anything. Unless `thorough`, it tries them only in doubt.
   std::optional<std::string> verdict(bool thorough);
 

@@ -48,6 +48,13 @@ Fingerprint decode_fingerprint(const std::string& text, const std::string& sourc
 }
 
 std::string describe_changes(const Fingerprint& saved, const Fingerprint& now) {
+  return describe_changes(saved, now, [](auto name, auto was, auto is) {
+    return fmt::format("{} was {} and is now {}", name, was, is);
+  });
+}
+
+std::string describe_changes(const Fingerprint& saved, const Fingerprint& now,
+                             const ChangePhrase& phrase) {
   // What saving would alter, such as a file name that is not UTF-8, is no change.
   Fingerprint both = decode_fingerprint(encode_fingerprint(now), "the fingerprint");
   auto before = by_name(saved);
@@ -58,7 +65,7 @@ std::string describe_changes(const Fingerprint& saved, const Fingerprint& now) {
     const Strings was = std::exchange(before[name], {});
     const Strings is = std::exchange(after[name], {});
     if (was == is) continue;
-    changes.push_back(fmt::format("{} was {} and is now {}", name, shown(was), shown(is)));
+    changes.push_back(phrase(name, shown(was), shown(is)));
   }
   if (changes.size() > kNamedChanges + 1) {
     changes[kNamedChanges] = fmt::format("{} more differ", changes.size() - kNamedChanges);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -17,5 +19,11 @@ Fingerprint decode_fingerprint(const std::string& text, const std::string& sourc
 /// The first few changes, as in "rank was 16 and is now 8"; empty if there are none.
 /// `saved` has been decoded from a file.
 std::string describe_changes(const Fingerprint& saved, const Fingerprint& now);
+
+/// The same in other words, which `phrase` makes of a name and its two values.
+using ChangePhrase =
+    std::function<std::string(std::string_view, std::string_view, std::string_view)>;
+std::string describe_changes(const Fingerprint& saved, const Fingerprint& now,
+                             const ChangePhrase& phrase);
 
 }  // namespace sfumato

@@ -14,6 +14,8 @@
 #include "sfumato/core/rehearsal.h"
 #include "sfumato/ops/autocast.h"
 #include "sfumato/ops/ops.h"
+#include "sfumato/ops/shared_batch.h"
+#include "sfumato/train/parallel/process_group.h"
 
 namespace sfumato {
 namespace {
@@ -36,6 +38,7 @@ Function gradient_function(const TrainingTask& task, DType precision) {
     const Tensor& scale = inputs.back();
     const auto scaled_loss = [&] {
       const Autocast autocast(precision);
+      const SharedBatch shared(ProcessGroup::world(), scale);
       return task.loss({inputs.begin(), inputs.end() - 1}) * scale;
     };
     auto [loss, results] = value_and_grad(scaled_loss, weights);
@@ -204,6 +207,17 @@ int GradientPlans::recomputed() const {
   return most;
 }
 
+std::string GradientPlans::exchanges() const {
+  std::string list;
+  for (const Bucket& bucket : buckets_) {
+    if (!bucket.plan) continue;
+    for (const StepReport& step : bucket.plan->steps()) {
+      if (step.signature.starts_with(op::all_reduce.name)) list += step.module + step.signature;
+    }
+  }
+  return list;
+}
+
 void GradientPlans::load() {
   for (const Bucket& bucket : buckets_) {
     if (bucket.plan) bucket.plan->load();
@@ -222,7 +236,13 @@ GradientPlans::Result GradientPlans::operator()(Tensors batch, double loss_scale
   const auto types = std::ranges::find(input_types_, types_of(batch));
   require(types != input_types_.end(), "a batch of {} is none of the {} forms that were planned",
           given, input_types_.size());
-  Tensors gradients = buckets_.at(types - input_types_.begin()).run(batch);
+  const auto form = types - input_types_.begin();
+  // Another plan may exchange other things, or in another order.
+  const std::vector<std::string> forms = ProcessGroup::world().gather(std::to_string(form));
+  require(std::ranges::count(forms, forms[0]) == std::ssize(forms),
+          "the processes were given batches of different forms: each batch must follow from its "
+          "number alone");
+  Tensors gradients = buckets_.at(form).run(batch);
   const double loss = gradients.back().item() / loss_scale;
   gradients.pop_back();
   return {loss, std::move(gradients)};

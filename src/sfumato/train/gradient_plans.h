@@ -27,6 +27,9 @@ class GradientPlans {
 
   int recomputed() const;
 
+  /// Lists what the plans send to other processes, in its order. Eager mode has no such list.
+  std::string exchanges() const;
+
   void load();
   void unload();
 

@@ -1,18 +1,15 @@
 #include "sfumato/train/planned_step.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "sfumato/core/interrupt.h"
+#include "sfumato/formats/sha256.h"
 #include "sfumato/ops/elementwise.h"
+#include "sfumato/train/parallel/replicas.h"
 
 namespace sfumato {
 namespace {
-
-Tensor in_row_major(const Tensor& x) {
-  const Strides strides = row_major(x.shape());
-  if (same_strides(x.shape(), x.storage().layout.strides, strides)) return x;
-  const auto buffer = Buffer::allocate(x.type().bytes());
-  x.read(buffer->data(), x.dtype());
-  return {x.type(), {buffer, {strides}}};
-}
 
 Tensors values_of(const NamedVariables& state) {
   Tensors values;
@@ -54,6 +51,22 @@ PlannedStep::PlannedStep(const TrainingTask& task, const TrainingOptions& option
   memory_ = predict_memory();
 }
 
+void PlannedStep::align_with_ranks() {
+  ProcessGroup& group = ProcessGroup::world();
+  if (group.size() == 1) return;
+  const auto most = static_cast<int>(std::ranges::max(group.poll(recomputed())));
+  const Rollback rollback(task_.state);
+  gradients_.fit(most, [] { return int64_t{0}; });
+  memory_ = predict_memory();
+  group.require_same({{"the number of recomputed blocks", fmt::to_string(recomputed())},
+                      {"the digest of what the model exchanges",
+                       sha256_of_bytes(gradients_.exchanges()).substr(0, 12)}});
+}
+
+double PlannedStep::terms() const {
+  return static_cast<double>(options_.accumulation * ProcessGroup::world().size());
+}
+
 TrainingMemory PlannedStep::predict_memory() const {
   const PlanMemory gradients = gradients_.memory();
   const PlanMemory& update = update_.memory();
@@ -62,6 +75,8 @@ TrainingMemory PlannedStep::predict_memory() const {
   // An eager gradient has given its memory back by the time of the update; an arena stays.
   const int64_t scratch = options_.eager ? std::max(gradients.arena, update.arena + update.outputs)
                                          : std::max(gradients.arena, update.arena) + update.outputs;
+  TensorTypes weights;
+  for (const Trainable& each : task_.weights) weights.push_back(each.weight.type());
   return {.frozen = gradients.weights,
           .loading = gradients.loading,
           .trainable = update_.weight_bytes() + bytes_of(task_.state),
@@ -69,7 +84,7 @@ TrainingMemory PlannedStep::predict_memory() const {
           .average = update_.average_bytes(),
           .gradients = gradients.outputs * (options_.accumulation > 1 ? 2 : 1),
           .hoisted = gradients.hoisted,
-          .working = scratch + 2 * batch};
+          .working = scratch + 2 * batch + bucket_bytes(weights, ProcessGroup::world())};
 }
 
 PlannedStep::Result PlannedStep::gradients(int64_t step, double loss_scale) {
@@ -81,14 +96,18 @@ PlannedStep::Result PlannedStep::gradients(int64_t step, double loss_scale) {
     check_interrupt();
     auto [loss, gradients] =
         gradients_(batches_.get(step * options_.accumulation + part), loss_scale);
-    total.loss += loss / static_cast<double>(options_.accumulation);
+    total.loss += loss / terms();
     for (size_t i = 0; i < total.gradients.size(); ++i) {
       gradients[i] = std::exchange(total.gradients[i], {}) + gradients[i];
     }
     total.gradients = std::move(gradients);
   }
   // An eager gradient may have any layout, and the update's plans would each copy all of them.
-  for (Tensor& gradient : total.gradients) gradient = in_row_major(gradient);
+  for (Tensor& gradient : total.gradients) gradient = as_row_major(gradient);
+  ProcessGroup& group = ProcessGroup::world();
+  sum_in_buckets(total.gradients, group);
+  const std::vector<double> losses = group.poll(total.loss);
+  total.loss = std::accumulate(losses.begin(), losses.end(), 0.0);
   total.state = values_of(task_.state);
   return total;
 }

@@ -22,8 +22,15 @@ class PlannedStep {
     Tensors state;  ///< The values that the task's state would have after these batches.
   };
 
+  /// Makes all processes recompute as much as the one that must recompute most, since a recomputed
+  /// block repeats its exchanges. Throws if their plans would still exchange different things.
+  void align_with_ranks();
+
+  /// How many batches, or ranks' parts of batches, the gradients of a step are summed over.
+  double terms() const;
+
   /// The mean loss of the batches of `step`, which counts from 0, and the sum of their gradients.
-  /// It changes no variable, so a step may be tried or given up.
+  /// Both are over all processes. It changes no variable, so a step may be tried or given up.
   Result gradients(int64_t step, double loss_scale);
 
   /// Gives the task's state the values of a result.

@@ -37,7 +37,7 @@ struct TrainingHook {
   std::function<Measurements(int64_t step)> run;
 };
 
-/// Any may be empty.
+/// Any may be empty. Where several processes train, only rank 0 calls them.
 struct TrainingCallbacks {
   std::function<void(const StepProgress&)> on_step;
 

@@ -9,10 +9,13 @@
 #include "sfumato/core/error.h"
 #include "sfumato/core/version.h"
 #include "sfumato/formats/sha256.h"
+#include "sfumato/train/parallel/process_group.h"
 #include "sfumato/train/run_folder.h"
 
 namespace sfumato {
 namespace {
+
+constexpr const char* kProcesses = "the number of processes";
 
 bool has_name(const Fingerprint& fingerprint, const std::string& name) {
   return std::ranges::count(fingerprint, name, &Fingerprint::value_type::first) > 0;
@@ -70,7 +73,7 @@ Fingerprint options_fingerprint(const TrainingTask& task, const TrainingOptions&
 
 SavedState starting_state(const TrainingTask& task, const TrainingOptions& options) {
   const Fingerprint own = options_fingerprint(task, options);
-  const auto saved = SavedState::read(RunFolder::state_file(options.folder));
+  auto saved = SavedState::read(RunFolder::state_file(options.folder));
   if (!saved) {
     return {.task = task.fingerprint,
             .options = own,
@@ -82,15 +85,27 @@ SavedState starting_state(const TrainingTask& task, const TrainingOptions& optio
           "{} holds a run that has done {} steps, more than the {} asked for: ask for at least as "
           "many, or train into another folder",
           options.folder.string(), saved->step, options.steps);
+  if (!has_name(saved->plan, kProcesses)) saved->plan.emplace_back(kProcesses, "1");
   return *saved;
 }
 
 Fingerprint plan_fingerprint(const TrainingOptions& options, int recomputed) {
-  return {{"the number of threads", fmt::to_string(thread_count())},
+  return {{kProcesses, fmt::to_string(ProcessGroup::world().size())},
+          {"the number of threads", fmt::to_string(thread_count())},
           {"the number of recomputed blocks", fmt::to_string(recomputed)},
           {"the mode", options.eager ? "eager" : "compiled"},
           {"the instruction set", instruction_set()},
           {"Sfumato's version", std::string(version())}};
+}
+
+Fingerprint rank_fingerprint(const TrainingTask& task, const TrainingOptions& options,
+                             int64_t saved_step) {
+  return joined(joined(options_fingerprint(task, options), task.fingerprint),
+                {{"the number of steps", fmt::to_string(options.steps)},
+                 {"the step that is saved in the folder", fmt::to_string(saved_step)},
+                 {"the form of the batches", fmt::format("{}", task.batch_types)},
+                 {"the mode", options.eager ? "eager" : "compiled"},
+                 {"Sfumato's version", std::string(version())}});
 }
 
 void check_resumable(const std::filesystem::path& folder, const Fingerprint& part) {

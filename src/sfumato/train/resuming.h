@@ -12,6 +12,10 @@ SavedState starting_state(const TrainingTask& task, const TrainingOptions& optio
 /// What decides the rounding of a run that starts now.
 Fingerprint plan_fingerprint(const TrainingOptions& options, int recomputed);
 
+/// What all processes of one run must agree on.
+Fingerprint rank_fingerprint(const TrainingTask& task, const TrainingOptions& options,
+                             int64_t saved_step);
+
 /// Throws if `folder` holds a run whose fingerprint gives one of these names another value. A
 /// Trainer checks all of it; this lets a caller refuse before costly preparations.
 void check_resumable(const std::filesystem::path& folder, const Fingerprint& part);

@@ -11,13 +11,16 @@ class RunFolder {
     return folder / "state.safetensors";
   }
 
+  static std::filesystem::path log_file(const std::filesystem::path& folder) {
+    return folder / "log.jsonl";
+  }
+
   /// Throws unless `bytes` more can be written to `folder`, which need not exist yet.
   static void check_room(const std::filesystem::path& folder, int64_t bytes);
 
   /// Makes and locks it, and removes what killed runs left half written.
   explicit RunFolder(std::filesystem::path folder);
 
-  TrainingLog open_log(int64_t step) const { return {folder_ / "log.jsonl", step}; }
   void write_curve(const TrainingLog& log) const;
 
  private:

@@ -33,6 +33,10 @@ struct TrainingTask {
 
   /// The trainer adds what it knows itself: its options, and the weights' names and shapes.
   Fingerprint fingerprint;
+
+  /// Where several processes train, the trainer gives each its own rows of every batch. A task that
+  /// sets this loads only those (see `ProcessGroup::rows_of`), and lists their types.
+  bool gives_own_rows = false;
 };
 
 struct TrainingOptions {

@@ -1,10 +1,13 @@
 #include "sfumato/train/trainer.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "sfumato/backend/cpu/cpu.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
+#include "sfumato/train/parallel/replicas.h"
 #include "sfumato/train/planned_step.h"
 #include "sfumato/train/run_folder.h"
 
@@ -22,6 +25,8 @@ constexpr double kSpareShare = 0.05;
 constexpr double kCurveSeconds = 30;
 constexpr int64_t kLogBytes = int64_t{2} << 20;  // For the curve and some thousands of steps.
 constexpr int64_t kMostMicroSteps = int64_t{1} << 40;
+
+const TrainingCallbacks kNoCallbacks;
 
 double smooth(double average, double latest, int64_t count, int64_t memory) {
   return std::lerp(average, latest, 1 / static_cast<double>(std::clamp<int64_t>(count, 1, memory)));
@@ -51,45 +56,79 @@ struct Trainer::Job {
   TrainingTask task;
   TrainingOptions options;
   SavedState state = checked_start(task, options);
-  PlannedStep step{task, options, state.recomputed};
+  TrainingTask own_task = with_own_rows(task, ProcessGroup::world());
+  PlannedStep step{own_task, options, state.recomputed};
   bool has_run = false;
 };
 
-/// One call of `run`.
+/// One call of `run`. Every process takes the same path through it, so whatever decides that path
+/// comes from rank 0. That rank alone opens the folder and has callbacks.
 class Trainer::Run {
  public:
   Run(Job& job, const TrainingCallbacks& callbacks)
       : options_(job.options),
-        callbacks_(callbacks),
+        callbacks_(group_.leads() ? callbacks : kNoCallbacks),
         planned_(job.step),
-        folder_(options_.folder),
-        // Another process may have gone on with the run since it was planned.
-        state_(job.state = starting_state(job.task, options_)),
-        log_(folder_.open_log(state_.step)),
-        guard_([this] { return planned_.gradients(0, state_.loss_scale.value).loss; }),
-        saved_step_(state_.step) {}
+        state_(job.state),
+        guard_([this] { return planned_.gradients(0, state_.loss_scale.value).loss; }) {
+    if (group_.leads()) folder_.emplace(options_.folder);
+    group_.barrier();
+    // Another job may have gone on with the run since it was planned.
+    state_ = starting_state(job.task, options_);
+    saved_step_ = state_.step;
+    if (group_.size() > 1) agree(job.task);
+    if (folder_) log_.emplace(RunFolder::log_file(options_.folder), state_.step);
+  }
 
   void to_the_end() {
     try {
-      state_.step == 0 ? begin() : resume();
-      while (state_.step < options_.steps) {
-        take_step();
-        if (is_save_due()) save_if_good(kUnnoticedSeconds + kSpareShare * since_save_.seconds());
-        finish_step();
-      }
-      note_risen_losses();
+      group_.together([&] { train(); });
     } catch (const Diverged&) {
       tidy_up(false);
       throw;
     } catch (...) {
-      tidy_up(is_whole_);
+      tidy_up(true);
       throw;
     }
     tidy_up(false);
   }
 
  private:
+  void agree(const TrainingTask& task) {
+    group_.require_same(rank_fingerprint(task, options_, state_.step));
+    if (!task.gives_own_rows && state_.step < options_.steps) {
+      const Tensors batch = task.batch(state_.step * options_.accumulation);
+      group_.require_same({{"the digest of the next batch", short_digest(batch)}});
+    }
+    planned_.align_with_ranks();
+    note(fmt::format("Training in {} processes. Rank 0 has {} thread{}.", group_.size(),
+                     thread_count(), thread_count() == 1 ? "" : "s"));
+  }
+
+  void train() {
+    try {
+      state_.step == 0 ? begin() : resume();
+      while (state_.step < options_.steps) {
+        take_step();
+        if (group_.leaders(is_save_due())) {
+          save_if_good(kUnnoticedSeconds + kSpareShare * since_save_.seconds());
+        }
+        finish_step();
+      }
+      note_risen_losses();
+    } catch (const Diverged&) {
+      throw;
+    } catch (...) {
+      if (group_.size() > 1) save_without_ranks();
+      throw;
+    }
+  }
+
   void begin() {
+    // The ranks may have drawn their weights from different seeds.
+    for (const auto& [name, variable] : planned_.update().state()) {
+      variable.assign(group_.broadcast(variable.value()));
+    }
     state_.plan = plan_fingerprint(options_, state_.recomputed = planned_.recomputed());
     for (const TrainingHook& hook : callbacks_.hooks) {
       if (!hook.at_start) continue;
@@ -97,7 +136,7 @@ class Trainer::Run {
         initial_[std::string(kInitialPrefix) + name] = value;
       }
     }
-    state_.baseline.weight_size = planned_.update().weight_size();
+    state_.baseline.weight_size = weight_size();
   }
 
   void resume() {
@@ -114,11 +153,13 @@ class Trainer::Run {
                       "rounding, since {}.",
                       state_.step, changes));
     }
-    guard_.start(state_.baseline, planned_.update().weight_size());
+    guard_.start(state_.baseline, weight_size());
     // The run may have been stopped between saving its state and any of these.
     if (callbacks_.on_save) callbacks_.on_save(state_.step);
-    if (log_.last_step() < state_.step) finish_step();
+    if (log_ && log_->last_step() < state_.step) finish_step();
   }
+
+  double weight_size() const { return group_.leaders(planned_.update().weight_size()); }
 
   void take_step() {
     const Stopwatch clock;
@@ -127,9 +168,10 @@ class Trainer::Run {
         .step = state_.step + 1, .steps = options_.steps, .loss_scale = state_.loss_scale.value};
     PlannedStep::Result result = planned_.gradients(state_.step, progress.loss_scale);
     const double loss = result.loss;
-    const double divisor = progress.loss_scale * static_cast<double>(options_.accumulation);
+    const double divisor = progress.loss_scale * planned_.terms();
     progress.loss = loss;
-    progress.gradient_norm = update.norm(result.gradients) / divisor;
+    // From here all ranks take the step, or none does.
+    progress.gradient_norm = group_.leaders(update.norm(result.gradients)) / divisor;
     progress.skipped = !std::isfinite(progress.gradient_norm);
     check_finite(progress);
     if (state_.step == 0) {
@@ -142,7 +184,7 @@ class Trainer::Run {
     if (!progress.skipped)
       update.apply(std::move(result.gradients), divisor, progress.gradient_norm, rate);
     if (options_.precision == DType::F16) state_.loss_scale.update(progress.skipped);
-    guard_.observe(loss, update.weight_size());
+    guard_.observe(loss, weight_size());
     progress.rate = rate * update.optimizer().rate_multiplier();
     progress.seconds = clock.seconds();
     record(progress);
@@ -184,23 +226,24 @@ class Trainer::Run {
 
   /// Runs the hooks and then writes the log's line, which so also says that they have run.
   void finish_step() {
+    if (!log_) return;
     Measurements values = state_.record;
     for (const TrainingHook& hook : callbacks_.hooks) {
       if (!is_multiple_of(hook.every) && state_.step != options_.steps) continue;
       values.merge(call(hook));
     }
-    log_.append({state_.step, std::move(values)});
+    log_->append({state_.step, std::move(values)});
     if (since_curve_.seconds() < kCurveSeconds) return;
-    folder_.write_curve(log_);
+    folder_->write_curve(*log_);
     since_curve_ = {};
   }
 
   /// A rate that is too high can ruin a model whose loss is bounded, and never diverge.
   void note_risen_losses() const {
     constexpr double kClearRise = 1.25;
-    if (log_.records().empty()) return;
-    const Measurements& first = log_.records().front().values;
-    for (const auto& [name, now] : log_.records().back().values) {
+    if (!log_ || log_->records().empty()) return;
+    const Measurements& first = log_->records().front().values;
+    for (const auto& [name, now] : log_->records().back().values) {
       const auto initial = first.find(std::string(kInitialPrefix) + name);
       if (!name.ends_with("loss") || initial == first.end()) continue;
       if (initial->second <= 0 || now <= kClearRise * initial->second) continue;
@@ -228,15 +271,40 @@ class Trainer::Run {
   /// Trying the weights takes a step's time. If that is more than `spare_seconds`, it is done only
   /// when they are in doubt. Before the last step, bad weights may be a spike that will pass.
   void save_if_good(double spare_seconds) {
-    if (const auto fault = guard_.verdict(seconds_per_step_ <= spare_seconds)) {
+    if (const auto fault = guard_.verdict(
+            group_.leaders(seconds_per_step_ <= spare_seconds || guard_.is_in_doubt()))) {
       if (state_.step == options_.steps) reject_step(*fault);
       note(fmt::format("Step {} is not saved, since {}.", state_.step, *fault));
       since_save_ = {};
       return;
     }
+    write_state();
+    announce_save();
+  }
+
+  /// A job that is stopped has little time, and may have lost a rank. So rank 0 saves at once,
+  /// unless the weights must first be tried, which takes all ranks.
+  void save_without_ranks() {
+    if (!group_.leads() || !has_unsaved_step() || guard_.is_in_doubt()) return;
+    try {
+      outlasting_launcher([&] { write_state(); });
+      note(fmt::format("Saved step {}.", state_.step));
+      announce_save();
+    } catch (const Error& error) {
+      note(fmt::format("While stopping: {}.", error.what()));
+    }
+  }
+
+  bool has_unsaved_step() const { return is_whole_ && saved_step_ < state_.step; }
+
+  void write_state() {
+    if (!log_) return;
     state_.baseline = guard_.baseline();
-    log_.sync();
+    log_->sync();
     state_.write(RunFolder::state_file(options_.folder), planned_.update().state());
+  }
+
+  void announce_save() {
     saved_step_ = state_.step;
     planned_.pause();
     if (callbacks_.on_save) callbacks_.on_save(state_.step);
@@ -244,7 +312,7 @@ class Trainer::Run {
   }
 
   [[noreturn]] void reject_step(const std::string& cause) {
-    log_.append({state_.step, state_.record});
+    if (log_) log_->append({state_.step, state_.record});
     diverge(state_.step, cause);
   }
 
@@ -266,11 +334,12 @@ class Trainer::Run {
   /// Keeps what can be kept of a run that ends, without hiding the reason why it does.
   void tidy_up(bool save) {
     try {
-      if (save && saved_step_ < state_.step) {
+      group_.together([&] {
+        if (std::ranges::min(group_.poll(save && has_unsaved_step() ? 1 : 0)) == 0) return;
         save_if_good(kUnnoticedSeconds);
         if (saved_step_ == state_.step) note(fmt::format("Saved step {}.", saved_step_));
-      }
-      folder_.write_curve(log_);
+      });
+      if (log_) folder_->write_curve(*log_);
     } catch (const Error& error) {
       note(fmt::format("While stopping: {}.", error.what()));
     }
@@ -282,15 +351,16 @@ class Trainer::Run {
     if (callbacks_.on_note) callbacks_.on_note(sentence);
   }
 
+  ProcessGroup& group_ = ProcessGroup::world();
   const TrainingOptions& options_;
   const TrainingCallbacks& callbacks_;
   PlannedStep& planned_;
-  RunFolder folder_;
+  std::optional<RunFolder> folder_;
   SavedState& state_;
-  TrainingLog log_;
+  std::optional<TrainingLog> log_;
   DivergenceGuard guard_;
   Measurements initial_;
-  int64_t saved_step_;
+  int64_t saved_step_ = 0;
   bool is_whole_ = true;  ///< False while the variables are partly of the next step.
   Stopwatch since_save_;
   Stopwatch since_curve_;
@@ -300,7 +370,7 @@ class Trainer::Run {
 
 Trainer::Trainer(TrainingTask task, TrainingOptions options)
     : job_(new Job{std::move(task), std::move(options)}) {
-  if (step() == job_->options.steps) return;
+  if (step() == job_->options.steps || !ProcessGroup::world().leads()) return;
   // A state is written beside the one that it replaces.
   const int64_t bytes = bytes_of(job_->step.update().state()) + job_->options.export_bytes;
   RunFolder::check_room(job_->options.folder, bytes * (step() == 0 ? 2 : 1) + kLogBytes);
@@ -314,12 +384,14 @@ int64_t Trainer::step() const { return job_->state.step; }
 TensorMap Trainer::weights() const { return job_->step.update().weights(); }
 
 void Trainer::run(const TrainingCallbacks& callbacks) {
-  const int64_t budget = job_->options.memory_budget.value_or(memory().peak());
-  require(memory().peak() <= budget,
-          "training needs {} of memory, and may use {}: allow more, or use a smaller batch",
-          format_bytes(memory().peak()), format_bytes(budget));
-  require(!std::exchange(job_->has_run, true), "a Trainer runs once: make another to resume");
-  Run(*job_, callbacks).to_the_end();
+  ProcessGroup::world().together([&] {
+    const int64_t budget = job_->options.memory_budget.value_or(memory().peak());
+    require(memory().peak() <= budget,
+            "training needs {} of memory, and may use {}: allow more, or use a smaller batch",
+            format_bytes(memory().peak()), format_bytes(budget));
+    require(!std::exchange(job_->has_run, true), "a Trainer runs once: make another to resume");
+    Run(*job_, callbacks).to_the_end();
+  });
 }
 
 }  // namespace sfumato

@@ -18,7 +18,8 @@ class Diverged : public Error {
 };
 
 /// The training loop, for any model. However it is stopped, the same task and options resume it,
-/// and it ends with the weights of an unbroken run.
+/// and it ends with the weights of an unbroken run. Under a launcher each process makes one, and
+/// they share every batch: see docs/several-machines.md.
 class Trainer {
  public:
   /// Checks the options, the folder's saved state and the free disk space, and plans from shapes.

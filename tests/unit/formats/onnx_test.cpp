@@ -87,7 +87,8 @@ TEST(Onnx, ExportsEveryOpCaseThatDrawsNoRandomNumbers) {
     const std::string error = error_of([&] { export_case(row, std::getenv("ONNX_CASES")); });
     if (!error.empty()) refused.insert(error.substr(0, error.find(':')));
   }
-  EXPECT_THAT(refused, ElementsAre("random_uniform has no form in ONNX"));
+  EXPECT_THAT(refused,
+              ElementsAre("all_reduce has no form in ONNX", "random_uniform has no form in ONNX"));
 }
 
 TEST(Onnx, NamesTheOpAndTheModuleThatHaveNoForm) {

@@ -5,6 +5,7 @@
 #include "ops/cases.h"
 #include "sfumato/autodiff/checkpoint.h"
 #include "sfumato/ops/ops.h"
+#include "sfumato/ops/shared_batch.h"
 #include "sfumato/ops/sort.h"
 
 namespace sfumato::test {
@@ -164,6 +165,23 @@ Cases attention_cases() {
 
 Tensor by_batch(In x) { return batch_norm(x[0], batch_statistics(x[0]), x[1], x[2]); }
 
+/// The first of two ranks that have the same samples. test_parallel.py starts real ones.
+class Twins final : public Collectives {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 2; }
+  void sum(const float* values, float* sums, int64_t count) override {
+    for (int64_t i = 0; i < count; ++i) sums[i] = 2 * values[i];
+  }
+  std::vector<std::string> gather(const std::string& mine) override { return {mine, mine}; }
+};
+
+Tensor summed_over_twins(In x) {
+  static Twins twins;
+  const SharedBatch shared(twins, x[0]);
+  return sum_over_ranks(x[0]);
+}
+
 Case normalized(const std::string& name, const Input& x, double tolerance = kLongSum) {
   return {"batch_norm_" + name, {x, weight({x.shape[1]}), weight({x.shape[1]})}, by_batch, tolerance};
 }
@@ -196,6 +214,7 @@ Cases norm_cases() {
       normalized("2d", data({3, 37, 12, 11})), normalized("3d", data({2, 2, 3, 2, 4})),
       normalized("large_mean", data({2, 20, 9, 9}, 299, 301), 3e-4),
       normalized("f16", typed(F16, {4, 5, 3})),
+      rough({"all_reduce", {data({2, 3, 4, 5})}, summed_over_twins}),
       {"batch_norm_checkpoint", {data({4, 5, 3}), weight({5}), weight({5})},
        [](In x) { return checkpoint([&] { return relu(by_batch(x)); }); }},
       folded("1x1", {2, 19, 3, 4}, {37, 19, 1, 1}, {}, residual),

@@ -10,6 +10,7 @@
 #include "sfumato/backend/cpu/widened.h"
 #include "sfumato/backend/reference/reference.h"
 #include "sfumato/ops/creation.h"
+#include "sfumato/ops/shared_batch.h"
 
 namespace sfumato {
 namespace {
@@ -61,7 +62,8 @@ class CpuBackend final : public Backend {
         return cpu::prepare_widened(node, input_strides, *twin, *family);
     }
     Kernel kernel = reference_backend().prepare(node, input_strides);
-    if (node.op != &op::scalar) kernel.fallback = "no tuned kernel takes these types";
+    if (node.op != &op::scalar && node.op != &op::all_reduce)
+      kernel.fallback = "no tuned kernel takes these types";
     return kernel;
   }
 };

@@ -13,6 +13,9 @@ const Backend& cpu_backend();
 void set_thread_count(int count);
 int thread_count();
 
+/// For a process that shares its cores. A count that the user gave still holds.
+void limit_default_threads(int most);
+
 /// The instruction set that was chosen, such as "AVX2".
 std::string instruction_set();
 

@@ -24,13 +24,15 @@ constexpr int kMostThreads = 1024;
 constexpr int64_t kTaskElements = 16384;
 
 std::atomic<int> chosen_count{0};
+std::atomic<int> default_limit{kMostThreads};
 
 /// Schedulers and launchers share out a machine by OMP_NUM_THREADS.
-int default_thread_count() {
+int threads_by_environment() {
   const char* setting = std::getenv("OMP_NUM_THREADS");
-  if (const int asked = setting ? std::atoi(setting) : 0; asked > 0) {
-    return std::min(asked, kMostThreads);
-  }
+  return std::clamp(setting ? std::atoi(setting) : 0, 0, kMostThreads);
+}
+
+int usable_cores() {
   const int cores = tbb::info::default_concurrency();
   return static_cast<int>(std::min<int64_t>(cores, cores_by_quota().value_or(cores)));
 }
@@ -44,9 +46,13 @@ void set_thread_count(int count) {
 }
 
 int thread_count() {
-  static const int available = default_thread_count();
-  return chosen_count > 0 ? chosen_count.load() : available;
+  static const int asked = threads_by_environment();
+  static const int cores = usable_cores();
+  if (chosen_count > 0) return chosen_count;
+  return asked > 0 ? asked : std::min(cores, default_limit.load());
 }
+
+void limit_default_threads(int most) { default_limit = most; }
 
 namespace cpu {
 

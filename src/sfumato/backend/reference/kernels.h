@@ -10,6 +10,7 @@ using InputStrides = std::span<const Strides>;
 
 // movement.cpp
 Kernel reshape(const Node& node, InputStrides strides);
+Kernel all_reduce(const Node& node, InputStrides strides);
 Kernel concat(const Node& node, InputStrides strides);
 Kernel take(const Node& node, InputStrides strides);
 Kernel index_add(const Node& node, InputStrides strides);

@@ -5,6 +5,7 @@
 #include "sfumato/backend/reference/kernels.h"
 #include "sfumato/core/error.h"
 #include "sfumato/ops/indexing.h"
+#include "sfumato/ops/shared_batch.h"
 
 namespace sfumato::reference {
 namespace {
@@ -70,6 +71,15 @@ Kernel reshape(const Node& node, InputStrides strides) {
   const int64_t width = size_of(node.types[0].dtype);
   return {.run = [=](const Arguments& arguments) {
     copy(walk, width, arguments.inputs[0], arguments.outputs[0]);
+  }};
+}
+
+Kernel all_reduce(const Node& node, InputStrides strides) {
+  Collectives* group = node.attributes.as<op::AllReduce>().group;
+  const int64_t count = node.inputs[0].element_count();
+  return {.run = [=, copy_in = reshape(node, strides).run](const Arguments& arguments) {
+    copy_in(arguments);
+    group->sum(arguments.output(), arguments.output(), count);
   }};
 }
 

@@ -4,6 +4,7 @@
 
 #include "sfumato/backend/reference/kernels.h"
 #include "sfumato/ops/ops.h"
+#include "sfumato/ops/shared_batch.h"
 #include "sfumato/ops/sort.h"
 
 namespace sfumato {
@@ -24,6 +25,7 @@ class ReferenceBackend final : public Backend {
  private:
   std::map<const Op*, Kernel (*)(const Node&, reference::InputStrides)> kernels_{
       {&op::reshape, reference::reshape},
+      {&op::all_reduce, reference::all_reduce},
       {&op::concat, reference::concat},
       {&op::take, reference::take},
       {&op::index_add, reference::index_add},

@@ -4,6 +4,7 @@
 
 #include "sfumato/core/error.h"
 #include "sfumato/diffusion/text_conditioning.h"
+#include "sfumato/train/parallel/process_group.h"
 
 namespace sfumato {
 
@@ -43,7 +44,8 @@ void Captions::prepare(const TensorCache& cache, const std::string& text_identit
     return named;
   };
   cache_.emplace(cache, fmt::format("{} in {} chunks", text_identity, chunks_));
-  cache_->fill(captions_, encode, progress);
+  ProcessGroup::world().share_out(
+      [&](Part part) { cache_->fill(part.of(captions_), encode, progress); });
   plan_->unload();
   arena_->release();
 }

@@ -67,6 +67,7 @@ ExampleSource::ExampleSource(const DiffusionModel& model, const FinetuneSettings
     : model_(model),
       settings_(settings),
       datasets_(datasets),
+      rows_(ProcessGroup::world().rows_of(settings.batch)),
       buckets_(settings.size, kBucketStep * model.config.vae.factor()),
       subject_order_(datasets.subject, buckets_, settings.batch, settings.seed),
       encoder_(model.encoder(), buckets_in_use(datasets, buckets_)),
@@ -83,9 +84,13 @@ int64_t ExampleSource::disk_bytes() const {
 
 void ExampleSource::cache_latents(const TensorCache& cache, const ModelIdentity& identity,
                                   const ItemProgress& progress) {
-  Dataset both;
-  for (const CaptionedImage* image : all_images(datasets_)) both.images.push_back(*image);
-  latents_.emplace(cache, identity.vae).fill(both, buckets_, encoder_, progress);
+  const Images images = all_images(datasets_);
+  latents_.emplace(cache, identity.vae);
+  ProcessGroup::world().share_out([&](Part part) {
+    Dataset some;
+    for (const CaptionedImage* image : part.of(images)) some.images.push_back(*image);
+    latents_->fill(some, buckets_, encoder_, progress);
+  });
 }
 
 void ExampleSource::cache_text(const TensorCache& cache, const ModelIdentity& identity,
@@ -140,7 +145,7 @@ std::vector<TensorTypes> ExampleSource::batch_types() const {
   }
   std::vector<TensorTypes> all;
   for (const ImageSize bucket : buckets) {
-    all.push_back(types(bucket, settings_.batch, settings_.objective.caption_dropout > 0));
+    all.push_back(types(bucket, rows_.count, settings_.objective.caption_dropout > 0));
   }
   return all;
 }
@@ -151,10 +156,12 @@ Tensors ExampleSource::batch(int64_t micro_step) {
   const Dataset& dataset = is_prior ? datasets_.prior : datasets_.subject;
   const BatchOrder::Batch picked = (is_prior ? *prior_order_ : subject_order_)(micro_step / turns);
   Images images;
-  for (const size_t index : picked.images) images.push_back(&dataset.images[index]);
+  for (const size_t index : std::span(picked.images).subspan(rows_.first, rows_.count)) {
+    images.push_back(&dataset.images[index]);
+  }
 
   Examples examples = load(images, picked.size, settings_.objective.caption_dropout > 0);
-  examples.keys = keys_of(settings_.seed, micro_step * settings_.batch, settings_.batch);
+  examples.keys = keys_of(settings_.seed, micro_step * settings_.batch + rows_.first, rows_.count);
   // The trainer averages over the turns, and DreamBooth adds them up.
   examples.weight = weight_of(static_cast<double>(turns) * (is_prior ? settings_.prior_weight : 1));
   return examples.flatten();

@@ -8,6 +8,7 @@
 #include "sfumato/diffusion/finetune/datasets.h"
 #include "sfumato/diffusion/finetune/model_identity.h"
 #include "sfumato/train/data/batch_order.h"
+#include "sfumato/train/parallel/process_group.h"
 
 namespace sfumato {
 
@@ -32,7 +33,7 @@ class ExampleSource {
   void cache_text(const TensorCache& cache, const ModelIdentity& identity,
                   const ItemProgress& progress);
 
-  /// As TrainingTask wants them.
+  /// As TrainingTask wants them, with this process's rows only.
   std::vector<TensorTypes> batch_types() const;
   Tensors batch(int64_t micro_step);
 
@@ -49,6 +50,7 @@ class ExampleSource {
   const DiffusionModel& model_;
   const FinetuneSettings& settings_;
   const Datasets& datasets_;
+  ProcessGroup::Rows rows_;
   Buckets buckets_;
   BatchOrder subject_order_;
   std::optional<BatchOrder> prior_order_;

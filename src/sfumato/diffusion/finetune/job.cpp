@@ -7,6 +7,8 @@
 #include "sfumato/diffusion/finetune/output_folder.h"
 #include "sfumato/diffusion/sources/folder_writer.h"
 #include "sfumato/formats/sha256.h"
+#include "sfumato/train/data/fingerprint.h"
+#include "sfumato/train/parallel/process_group.h"
 #include "sfumato/train/trainer.h"
 
 namespace sfumato {
@@ -53,7 +55,7 @@ class FinetuneJob::State {
  public:
   State(const ModelSource& model, const FinetuneRequest& request, FinetuneCallbacks callbacks)
       : request_(request),
-        callbacks_(std::move(callbacks)),
+        callbacks_(group_.leads() ? std::move(callbacks) : FinetuneCallbacks()),
         output_(open_output(request)),
         settings_(FinetuneSettings::resolve(request, ModelConfig::from(model), output_.name())),
         fingerprint_(fingerprint_of(request, settings_)),
@@ -74,10 +76,12 @@ class FinetuneJob::State {
   const FinetuneSummary& summary() const { return summary_; }
 
   void run() {
-    output_.claim();
+    group_.require_same(fingerprint_);
+    if (group_.leads()) output_.claim();
+    group_.barrier();
     prepare_data();
     learner_->prepare();
-    if (monitor_) monitor_->remember_base();
+    if (monitor_ && group_.leads()) monitor_->remember_base();
     if (start_) start_->assign();
     trainer_->run({.on_step = callbacks_.on_step,
                    .on_save = [&](int64_t step) { learner_->save(trainer_->weights(), step); },
@@ -112,7 +116,8 @@ class FinetuneJob::State {
             .loss = [this](const Tensors& batch) { return objective_.loss(Examples::from(batch)); },
             .batch = [this](int64_t micro_step) { return source_->batch(micro_step); },
             .batch_types = source_->batch_types(),
-            .fingerprint = fingerprint_};
+            .fingerprint = fingerprint_,
+            .gives_own_rows = true};
   }
 
   void fit_memory() {
@@ -218,15 +223,22 @@ class FinetuneJob::State {
     return ModelIdentity::read(model_.source, output_.cache());
   }
 
+  void commit_to(std::string_view role, const Dataset& dataset) {
+    group_.require_same({{fmt::format("the digest of the {}", role),
+                          sha256_of_bytes(fingerprint(dataset)).substr(0, 12)}});
+    if (group_.leads()) output_.commit_to(role, dataset);
+  }
+
   void prepare_data() {
     const ModelIdentity model = identity();
-    output_.commit_to(model);
-    output_.commit_to(kSubject, datasets_.subject);
+    group_.require_same({{"the model's digest", sha256_of_bytes(model.whole()).substr(0, 12)}});
+    if (group_.leads()) output_.commit_to(model);
+    commit_to(kSubject, datasets_.subject);
     if (class_images_) {
       class_images_->draw(datasets_.prior, output_.class_images(), model,
                           resident_memory() + class_room_, progress_of("drawing class images"));
     }
-    output_.commit_to(kPrior, datasets_.prior);
+    commit_to(kPrior, datasets_.prior);
     const TensorCache cache(output_.cache());
     source_->cache_latents(cache, model, progress_of("encoding images"));
     source_->cache_text(cache, model, progress_of("encoding captions"));
@@ -263,6 +275,7 @@ class FinetuneJob::State {
     return {{"samples", 1}};
   }
 
+  ProcessGroup& group_ = ProcessGroup::world();
   FinetuneRequest request_;
   FinetuneCallbacks callbacks_;
   OutputFolder output_;
@@ -300,6 +313,8 @@ void FinetuneJob::check_paths(const FinetuneRequest& request) {
 
 const FinetuneSummary& FinetuneJob::summary() const { return state_->summary(); }
 
-void FinetuneJob::run() { state_->run(); }
+void FinetuneJob::run() {
+  ProcessGroup::world().together([&] { state_->run(); });
+}
 
 }  // namespace sfumato
