@@ -37,6 +37,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips)
+find_path(HTTPLIB_FOLDER httplib.h REQUIRED)  # Its CMake package would turn on TLS and zstd.
 find_library(LMDB_LIBRARY lmdb REQUIRED)  # conda-forge's build has no pkg-config file.
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/sfumato/*.cpp)
@@ -68,9 +69,10 @@ if(mpi_FOUND)
   add_dependencies(sfumato_library sfumato_mpi)
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
-add_executable(sfumato ${cli_sources})
-target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11)
+file(GLOB program_sources CONFIGURE_DEPENDS apps/cli/*.cpp apps/server/*.cpp)
+add_executable(sfumato ${program_sources})
+target_include_directories(sfumato SYSTEM PRIVATE ${HTTPLIB_FOLDER})
+target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11 OpenSSL::Crypto)
 
 # Programs look for the starter model and the vocabularies in ../share, from their own folder.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sfumato)

@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "generate.h"
 #include "inspect.h"
+#include "serve.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/version.h"
 #include "signals.h"
@@ -21,6 +22,7 @@ constexpr std::string_view kUsage = R"(Usage: sfumato COMMAND [OPTIONS]
 Commands:
   generate PROMPT   make images from text
   train DATA        fine-tune a model on your images
+  serve             run the web studio and the HTTP APIs
   inspect FILE      say what a model, an adapter or a generated image is
   convert IN OUT    write a model or an adapter in another format
 
@@ -49,6 +51,8 @@ int run(int argc, char** argv) {
     if (const auto options = parse_generate(argc - 1, argv + 1)) generate(*options);
   } else if (command == "train") {
     if (const auto options = parse_train(argc - 1, argv + 1)) train(*options);
+  } else if (command == "serve") {
+    serve(argc - 1, argv + 1);
   } else if (command == "inspect") {
     inspect(argc - 1, argv + 1);
   } else if (command == "convert") {

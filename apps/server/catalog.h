@@ -28,12 +28,16 @@ class Catalog {
 
   std::vector<Entry> list(Kind kind) const;
 
-  /// Throws a 404 if there is none.
+  /// By its name, with or without its folders and extension, or by an adapter's alias. Throws a 404
+  /// if there is none.
   Entry find(Kind kind, std::string_view name) const;
 
  private:
   std::vector<std::filesystem::path> folders_;
   std::vector<Entry> models_;
 };
+
+/// Text that changes when the file does, or any file of the folder.
+std::string stamp_of(const std::filesystem::path& path);
 
 }  // namespace sfumato::server

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,8 @@ class HttpError : public Error {
   Status status_;
 };
 
+Status status_of(const std::exception& error);
+
 struct HttpRequest {
   /// From the path's {names} and the query, of which only those that the route declares.
   std::map<std::string, std::string> parameters;
@@ -56,6 +59,8 @@ struct HttpResponse {
   static HttpResponse json(const Json& value, Status status = Status::Ok) {
     return {"application/json", value.text(), status};
   }
+
+  static HttpResponse error(Status status, std::string_view message);
 
   std::string type;
   std::string body;
@@ -87,8 +92,21 @@ struct Field {
 enum class Method : uint8_t { Get, Post, Put, Delete };
 enum class Body : uint8_t { None, Json, Form, Bytes };
 
+/// "GET", "POST", ...
+std::string_view name_of(Method method);
+
+/// The names and contents of a form's parts.
+using Form = std::vector<std::pair<std::string, std::string>>;
+
 /// All that the server and its OpenAPI description know of a route.
 struct Route {
+  /// The values of its {names}, if it has this path.
+  std::optional<std::map<std::string, std::string>> match(std::string_view asked) const;
+
+  // These keep the declared fields, and drop the others.
+  Config read_json(std::string_view text) const;
+  void read_form(const Form& form, HttpRequest& request) const;
+
   Method method;
   std::string_view path;  ///< "/api/jobs/{id}". A {name} is one segment, with its escapes decoded.
   std::string_view summary;
@@ -97,6 +115,7 @@ struct Route {
   std::vector<Field> fields;
   std::string_view reply_type = "application/json";
   std::function<HttpResponse(const HttpRequest&)> handle;
+  bool needs_key = true;
 };
 
 using Routes = std::vector<Route>;

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "route.h"
+
 namespace sfumato::server {
 
 /// A piece of work that has its turn on the engine. Any thread may ask about it or cancel it.
@@ -26,10 +28,10 @@ class Task {
   /// Why it failed; empty if it has not.
   std::string error() const;
 
-  /// Throws what it failed with, if it has.
+  /// Throws an HttpError if it has failed.
   void rethrow() const;
 
-  /// A task that waits ends at once. In one that runs, `check_interrupt` throws from now on.
+  /// A task that waits ends at once. In one that runs, `check_interrupt` throws.
   void cancel();
   bool is_cancelled() const { return cancelled_; }
 
@@ -38,17 +40,20 @@ class Task {
 
   // For the engine.
 
-  /// False if it was cancelled first.
+  /// False if it has ended.
   [[nodiscard]] bool start();
 
-  /// With what its work threw, if anything.
+  /// How work ends that throws this, or nothing.
+  static State outcome_of(const std::exception_ptr& thrown);
+
+  /// The first call counts.
   void end(const std::exception_ptr& thrown = nullptr);
 
  private:
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;
   State state_ = State::Queued;
-  std::exception_ptr failure_;
+  Status status_ = Status::Ok;
   std::string error_;
   std::atomic<bool> cancelled_ = false;
 };

@@ -1,0 +1,51 @@
+#include "api.h"
+
+namespace sfumato::server {
+
+Selection Api::selection() const {
+  const std::scoped_lock lock(mutex_);
+  return selection_;
+}
+
+void Api::select(Selection selection) {
+  const Order order = order_for(selection);
+  order.request.check();
+  opener.config(order.files.model);
+  selection.model = order.files.model.name;
+  const std::scoped_lock lock(mutex_);
+  selection_ = std::move(selection);
+}
+
+Order Api::order_for(const Selection& selection) const {
+  Order order = {.files = {catalog.find(Catalog::Kind::Model, selection.model)}, .request = base_};
+  if (selection.vae) order.files.vae = catalog.find(Catalog::Kind::Vae, *selection.vae);
+  order.request.prompt_options.clip_skip = selection.clip_skip;
+  return order;
+}
+
+std::shared_ptr<Generation> Api::submit(Order order) const {
+  order.complete(catalog);
+  return engine.submit(std::move(order));
+}
+
+Generation::Report Api::draw(Order order, const HttpRequest& request) const {
+  constexpr std::chrono::milliseconds kLookEvery(50);
+  const std::shared_ptr<Generation> generation = submit(std::move(order));
+  while (!generation->wait_for(kLookEvery)) {
+    if (request.client_has_gone()) generation->cancel();
+  }
+  generation->rethrow();
+  if (generation->state() == Task::State::Cancelled && engine.is_stopping()) {
+    throw HttpError(Status::Unavailable, "the server is stopping");
+  }
+  return generation->report();
+}
+
+HttpResponse timed_reply(const Json& body, const Generation::Report& report) {
+  HttpResponse response = HttpResponse::json(body);
+  response.headers["Server-Timing"] =
+      fmt::format("engine;dur={:.2f}", 1000 * report.engine_seconds);
+  return response;
+}
+
+}  // namespace sfumato::server

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog.h"
+#include "sfumato/core/precision.h"
+#include "sfumato/diffusion/model_source.h"
+
+namespace sfumato::server {
+
+struct ServerOptions {
+  /// Throws on an address that others could reach without a key, and on what is out of range.
+  void check() const;
+
+  std::string host = "127.0.0.1";
+  int port = 7860;  ///< A1111's, which its clients look for. 0 is any that is free.
+  std::optional<std::string> api_key;
+
+  /// Selected at first. By default the first in the folders, or else the starter.
+  std::optional<Catalog::Entry> model;
+  ModelOverrides overrides;  ///< For that model.
+  std::vector<std::filesystem::path> folders;
+  std::filesystem::path data;
+
+  std::optional<int64_t> max_memory;
+  std::optional<Precision> precision;
+  int queue = 32;
+  int batch = 4;
+  std::function<void(std::string_view line)> log;
+};
+
+/// Serves while it lives. In the end it cancels all work, and lets a training run save its state.
+class Server {
+ public:
+  explicit Server(const ServerOptions& options);
+  ~Server();
+
+  std::string url() const;
+
+  /// The selected one's name.
+  std::string model() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sfumato::server
