@@ -49,7 +49,7 @@ Tensors make_batch(int64_t number, int64_t smallest, int64_t data) {
 }
 
 void train(const char* folder, std::map<std::string, int64_t> given) {
-  given.insert({{"steps", 3}, {"batch", 8}, {"width", 16}, {"accumulation", 1}, {"at", -1}});
+  given.insert({{"steps", 3}, {"batch", 8}, {"width", 16}, {"accumulation", 1}, {"boldness", 1}, {"at", -1}});
   const Weights weights = Weights::initialise(given["seed"]);
   const Block first(weights / "first", kFeatures, given["width"]);
   const Block second(weights / "second", given["width"], given["width"]);
@@ -79,7 +79,7 @@ void train(const char* folder, std::map<std::string, int64_t> given) {
   Trainer trainer(task, {.folder = folder,
                          .steps = given["steps"],
                          .optimizer = SgdOptions{.momentum = 0.9},
-                         .rate = {.peak = 0.05},
+                         .rate = {.peak = 0.05 * static_cast<double>(given["boldness"])},
                          .accumulation = given["accumulation"],
                          .eager = given["eager"] != 0,
                          .recompute = static_cast<int>(given["recompute"]),

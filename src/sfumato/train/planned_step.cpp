@@ -72,11 +72,13 @@ TrainingMemory PlannedStep::predict_memory() const {
   const PlanMemory& update = update_.memory();
   int64_t batch = 0;
   for (const TensorTypes& types : task_.batch_types) batch = std::max(batch, bytes_of(types));
-  // An eager gradient has given its memory back by the time of the update; an arena stays.
-  const int64_t scratch = options_.eager ? std::max(gradients.arena, update.arena + update.outputs)
-                                         : std::max(gradients.arena, update.arena) + update.outputs;
   TensorTypes weights;
   for (const Trainable& each : task_.weights) weights.push_back(each.weight.type());
+  const BucketMemory buckets = bucket_memory(weights, ProcessGroup::world());
+  const int64_t passing = std::max(update.outputs, buckets.passing);
+  // An eager gradient has given its memory back by the time of the update; an arena stays.
+  const int64_t scratch = options_.eager ? std::max(gradients.arena, update.arena + passing)
+                                         : std::max(gradients.arena, update.arena) + passing;
   return {.frozen = gradients.weights,
           .loading = gradients.loading,
           .trainable = update_.weight_bytes() + bytes_of(task_.state),
@@ -84,7 +86,7 @@ TrainingMemory PlannedStep::predict_memory() const {
           .average = update_.average_bytes(),
           .gradients = gradients.outputs * (options_.accumulation > 1 ? 2 : 1),
           .hoisted = gradients.hoisted,
-          .working = scratch + 2 * batch + bucket_bytes(weights, ProcessGroup::world())};
+          .working = scratch + 2 * batch + buckets.kept};
 }
 
 PlannedStep::Result PlannedStep::gradients(int64_t step, double loss_scale) {

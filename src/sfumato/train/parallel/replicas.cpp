@@ -84,17 +84,17 @@ void sum_in_buckets(Tensors& tensors, ProcessGroup& group) {
   }
 }
 
-int64_t bucket_bytes(const TensorTypes& types, const ProcessGroup& group) {
-  if (group.size() == 1) return 0;
+BucketMemory bucket_memory(const TensorTypes& types, const ProcessGroup& group) {
+  if (group.size() == 1) return {};
   int64_t total = 0;
   int64_t largest = 0;
   for (const TensorType& type : types) {
     total += type.bytes();
     largest = std::max(largest, type.bytes());
   }
-  // A bucket and its sums, or a large tensor's sums; then the channel's piece, and MPI's copy.
+  // The channel keeps a piece. MPI's copy of it passes, as do a bucket and its sums.
   const int64_t bucket = std::min(total, kBucketBytes);
-  return std::max(2 * bucket, largest) + 2 * bucket;
+  return {.kept = bucket, .passing = bucket + std::max(2 * bucket, largest)};
 }
 
 std::string short_digest(const Tensors& tensors) {

@@ -14,7 +14,11 @@ TrainingTask with_own_rows(TrainingTask task, const ProcessGroup& group);
 void sum_in_buckets(Tensors& tensors, ProcessGroup& group);
 
 /// The memory that this takes beyond the tensors, for those of these types.
-int64_t bucket_bytes(const TensorTypes& types, const ProcessGroup& group);
+struct BucketMemory {
+  int64_t kept = 0;
+  int64_t passing = 0;  ///< Only while it runs.
+};
+BucketMemory bucket_memory(const TensorTypes& types, const ProcessGroup& group);
 
 /// A short digest of the tensors' types and values.
 std::string short_digest(const Tensors& tensors);
