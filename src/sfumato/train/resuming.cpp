@@ -103,6 +103,7 @@ Fingerprint rank_fingerprint(const TrainingTask& task, const TrainingOptions& op
   return joined(joined(options_fingerprint(task, options), task.fingerprint),
                 {{"the number of steps", fmt::to_string(options.steps)},
                  {"the step that is saved in the folder", fmt::to_string(saved_step)},
+                 {"the device", BackendScope::current().device() ? "a GPU" : "the CPU"},
                  {"the form of the batches", fmt::format("{}", task.batch_types)},
                  {"the mode", options.eager ? "eager" : "compiled"},
                  {"Sfumato's version", std::string(version())}});
