@@ -31,7 +31,7 @@ Tensors optimize(Tensors graph, const CompileOptions& options, const Backend& ba
   const Tape paused(false);
   const Autocast exact(DType::F32);  // The graph already holds its roundings.
   if (options.simplify) graph = simplify(graph);
-  if (options.fuse) graph = fuse_prologues(graph, backend);
+  if (options.fuse) graph = fuse_norms(fuse_prologues(graph, backend), backend);
   graph = decompose(graph, backend);
   if (options.simplify) graph = simplify(graph);
   if (options.fuse) graph = fuse_elementwise(fuse_epilogues(graph, backend), backend);

@@ -6,6 +6,7 @@
 #include "sfumato/compiler/passes.h"
 #include "sfumato/compiler/rewrite.h"
 #include "sfumato/ops/fused.h"
+#include "sfumato/ops/fused_training.h"
 
 namespace sfumato {
 namespace {
@@ -118,7 +119,12 @@ class ProductFuser {
       (is_bias ? fused->bias : fused->residual) = true;
       return propose(*product, op::fused_conv, std::move(inputs), *fused);
     }
-    return {};
+    if (product->op != &op::conv_input_gradient || !is_residual ||
+        product->inputs[1].dtype() != DType::F32) {
+      return {};
+    }
+    return propose(*product, op::accumulated_input_gradient, appended(product->inputs, addend),
+                   product->attributes);
   }
 
   Tensors absorb_gain(const Tensor& old, const Tensor& gain) {

@@ -16,6 +16,10 @@ Tensors decompose(const Tensors& outputs, const Backend& backend);
 /// Lets convolutions read through the resize, or the norm and SiLU, in front of them.
 Tensors fuse_prologues(const Tensors& outputs, const Backend& backend);
 
+/// Joins a batch norm that no convolution can absorb with the residual and the rectifier after it,
+/// and does likewise for its gradient.
+Tensors fuse_norms(const Tensors& outputs, const Backend& backend);
+
 /// Lets products and convolutions apply the gain, bias, activation, gate and residual after them.
 Tensors fuse_epilogues(const Tensors& outputs, const Backend& backend);
 

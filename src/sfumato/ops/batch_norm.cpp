@@ -29,9 +29,9 @@ Tensors statistics_gradient(const Backward& backward) {
   const int64_t count = x.element_count() / std::max<int64_t>(x.size(1), 1);
   const auto share = [&](int i) {
     const Tensor& cotangent = backward.cotangents[i];
-    return spread(cotangent ? cotangent / count : zeros(backward.outputs[i].type()), x);
+    return cotangent ? cotangent / count : zeros(backward.outputs[i].type());
   };
-  return {(x - spread(backward.outputs[0], x)) * (share(1) * 2) + share(0)};
+  return {apply(op::batch_norm, {x, backward.outputs[0], share(1) * 2, share(0)})};
 }
 
 Tensors norm_gradient(const Backward& backward) {

@@ -52,8 +52,28 @@ TEST(ModelPlans, ForInferenceEachConvolutionTakesItsNormResidualAndRectifier) {
   for (const StepReport& report : model.plan({kImages})->steps()) {
     if (!report.hoisted) kernels.push_back(report.kernel);
   }
-  EXPECT_THAT(kernels, testing::ElementsAre("convert", "gemm", "max pool", "gemm", "winograd",
-                                            "gemm", "gemm", "depthwise", "gemm", "copy"));
+  EXPECT_THAT(kernels, testing::ElementsAre("convert", "direct", "max pool", "direct", "winograd",
+                                            "direct", "direct", "depthwise", "direct", "copy"));
+}
+
+TEST(ModelPlans, InTrainingEachNormTakesItsResidualAndRectifierBothWays) {
+  const Weights weights = Weights::initialise(1);
+  features(weights, Tensor::placeholder(kImages));
+  const Function step = [&](const Tensors& batch) {
+    const TrainingMode training(batch[1]);
+    const auto loss = [&] { return sum(features(weights, batch[0])); };
+    auto [value, results] = value_and_grad(loss, weights.variables());
+    results.push_back(value);
+    return results;
+  };
+  std::map<std::string, int> passes;  // Over whole images, by kernel.
+  for (const StepReport& report : compile(step).plan({kImages, {I64, {2, 2}}})->steps()) {
+    if (report.signature.find("(f32[2, ") != std::string::npos) ++passes[report.kernel];
+  }
+  EXPECT_EQ(passes["batch norm"], 2 * 7);
+  EXPECT_EQ(passes["batch norm sums"], 2 * 7);
+  EXPECT_EQ(passes["elementwise"], 1);  // The gradient of the rectifier after a residual.
+  EXPECT_EQ(passes["onednn"], 0);
 }
 
 TEST(ModelPlans, TrainingAnImageClassifierNeedsNoReferenceLoop) {

@@ -186,6 +186,12 @@ Case normalized(const std::string& name, const Input& x, double tolerance = kLon
   return {"batch_norm_" + name, {x, weight({x.shape[1]}), weight({x.shape[1]})}, by_batch, tolerance};
 }
 
+/// A batch norm in training, and `end` of that and of a residual.
+Case trained(const std::string& name, const Shape& x, Tensor (*end)(const Tensor&, const Tensor&)) {
+  return {"batch_norm_" + name, {data(x), weight({x[1]}, 4), weight({x[1]}, 4), data(x)},
+          [=](In in) { return end(by_batch(in), in[3]); }, kLongSum};
+}
+
 /// A convolution, a batch norm for inference, and `end` of that and of a residual.
 Case folded(const std::string& name, const Shape& x, const Shape& filters, const ConvOptions& options,
             Tensor (*end)(const Tensor&, const Tensor&)) {
@@ -217,6 +223,13 @@ Cases norm_cases() {
       rough({"all_reduce", {data({2, 3, 4, 5})}, summed_over_twins}),
       {"batch_norm_checkpoint", {data({4, 5, 3}), weight({5}), weight({5})},
        [](In x) { return checkpoint([&] { return relu(by_batch(x)); }); }},
+      trained("relu", {3, 21, 10, 9}, [](const Tensor& y, const Tensor&) { return relu(y); }),
+      trained("relu6", {2, 37, 5, 7}, [](const Tensor& y, const Tensor&) { return relu6(y); }),
+      trained("residual", {2, 19, 3, 4}, residual), trained("added_last", {9, 5, 3}, added_last),
+      trained("used_twice", {2, 8, 3, 3}, [](const Tensor& y, const Tensor&) { return relu(y) * y; }),
+      trained("masked_alike", {2, 8, 3, 3}, [](const Tensor& y, const Tensor&) {
+        return where(less_equal(relu(y), 1), 0, y);
+      }),
       folded("1x1", {2, 19, 3, 4}, {37, 19, 1, 1}, {}, residual),
       folded("3x3", {2, 8, 5, 6}, {19, 8, 3, 3}, {.padding = {1}}, residual),
       folded("3x3_two_passes", {1, 330, 2, 3}, {5, 330, 3, 3}, {.padding = {1}}, residual),
@@ -226,6 +239,30 @@ Cases norm_cases() {
              {.stride = {2}, .padding = {1}, .dilation = {2, 1}, .groups = 19}, added_last),
       folded("grouped", {1, 4, 5, 5}, {8, 1, 3, 3}, {.groups = 4}, rectified),
       folded("scaled_twice", {1, 4, 3, 3}, {5, 4, 1, 1}, {}, scaled_last),
+  };
+}
+
+/// The input has a second use, so its gradient is added to another.
+Case branched(const std::string& name, Shape x, Shape filters, const ConvOptions& options) {
+  return {"conv_branched_" + name, {data(std::move(x)), weight(std::move(filters))},
+          [=](In in) { return conv(in[0], in[1], {}, options) * mean(square(in[0])); }, kWinograd};
+}
+
+// Sizes that take several blocks, passes or chunks, with a rest.
+Cases convolution_cases() {
+  return {
+      branched("1x1_wide", {1, 300, 2, 3}, {275, 300, 1, 1}, {}),
+      branched("1x1_deep", {1, 800, 2, 2}, {70, 800, 1, 1}, {}),
+      branched("1x1_many_pixels", {2, 5, 23, 21}, {18, 5, 1, 1}, {}),
+      branched("1x1_strided", {2, 7, 6, 5}, {33, 7, 1, 1}, {.stride = {2}}),
+      branched("strided_deep", {2, 90, 4, 5}, {87, 90, 3, 3}, {.stride = {2}, .padding = {1}}),
+      branched("strided_dilated", {1, 4, 11, 9}, {6, 4, 3, 2},
+               {.stride = {3, 2}, .padding = {4, 0}, .dilation = {2}}),
+      branched("3x3_many_filters", {1, 17, 3, 5}, {150, 17, 3, 3}, {.padding = {1}}),
+      branched("depthwise_long_rows", {2, 37, 3, 41}, {37, 1, 3, 3}, {.padding = {1}, .groups = 37}),
+      branched("depthwise_halving", {2, 16, 8, 13}, {16, 1, 3, 3},
+               {.stride = {2}, .padding_after = {1}, .groups = 16}),
+      branched("depthwise_5x5", {1, 9, 6, 7}, {9, 1, 5, 5}, {.padding = {2}, .groups = 9}),
   };
 }
 
@@ -257,7 +294,7 @@ Cases loss_cases() {
 
 Cases model_cases() {
   return joined({activation_cases(), lane_cases(), spatial_cases(), attention_cases(), norm_cases(),
-                 loss_cases()});
+                 convolution_cases(), loss_cases()});
 }
 
 }  // namespace sfumato::test

@@ -65,6 +65,21 @@ TEST_P(RandomShapes, Convolution) {
       {tensor(x), tensor({filters}), tensor({channels}), tensor({channels})});
 }
 
+TEST_P(RandomShapes, ConvolutionWithTrainedWeights) {
+  const int64_t channels = pick({2, 3, 16, 35});
+  const int64_t groups = pick({1, 1, channels});
+  const int64_t filters = groups > 1 ? channels : pick({1, 16, 70});
+  const Shape taps{pick({1, 2, 3, 3}), pick({1, 3, 3, 4})};
+  const ConvOptions options{.stride = {pick({1, 1, 2}), pick({1, 1, 3})},
+                            .padding = {pick({0, 1, 3}), pick({0, 1})},
+                            .padding_after = {pick({0, 1}), pick({1, 2})},
+                            .dilation = {pick({1, 1, 1, 2}), 1},
+                            .groups = groups};
+  check([&](const Tensors& in) { return conv(in[0], in[1], {}, options); },
+        {tensor({pick({1, 2}), channels, pick({5, 8}), pick({3, 9})}),
+         tensor({filters, channels / groups, taps[0], taps[1]})});
+}
+
 TEST_P(RandomShapes, Linear) {
   const int64_t depth = pick({1, 15, 33, 321});
   const int64_t width = pick({1, 16, 17, 48});

@@ -16,12 +16,12 @@ namespace sfumato {
 namespace {
 
 // The first family that accepts a node gets it.
-constexpr std::array kFamilies{&cpu::kElementwise, &cpu::kExactElementwise, &cpu::kMovement,
-                               &cpu::kLanes,       &cpu::kRandom,           &cpu::kReduction,
-                               &cpu::kSoftmax,     &cpu::kMatmul,           &cpu::kDepthwise,
-                               &cpu::kWinograd,    &cpu::kConvAsMatmul,     &cpu::kOneDnnConv,
-                               &cpu::kAttention,   &cpu::kLayerNorm,        &cpu::kGroupNorm,
-                               &cpu::kBatchNorm,   &cpu::kMaxPool};
+constexpr std::array kFamilies{
+    &cpu::kElementwise,  &cpu::kExactElementwise, &cpu::kMovement,       &cpu::kLanes,
+    &cpu::kRandom,       &cpu::kReduction,        &cpu::kSoftmax,        &cpu::kMatmul,
+    &cpu::kDepthwise,    &cpu::kDirectConv,       &cpu::kWeightGradient, &cpu::kWinograd,
+    &cpu::kConvAsMatmul, &cpu::kOneDnnConv,       &cpu::kAttention,      &cpu::kLayerNorm,
+    &cpu::kGroupNorm,    &cpu::kBatchNorm,        &cpu::kMaxPool};
 
 const cpu::KernelFamily* family_for(const Node& node) {
   const auto* const found =

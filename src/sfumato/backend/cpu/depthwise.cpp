@@ -1,79 +1,82 @@
-// Convolutions in which each channel is a group. They wait on memory, so what counts is that the
-// norm and the activation after them take no pass of their own.
+// Convolutions in which each channel is a group, and their gradients. They wait on memory, so what
+// counts is that the norm and the activation after them take no pass of their own.
 
 #include "sfumato/backend/cpu/simd/depthwise.h"
 
-#include "sfumato/backend/cpu/conv2d.h"
+#include "sfumato/backend/cpu/conversions.h"
+#include "sfumato/backend/cpu/simd/rows.h"
+#include "sfumato/backend/cpu/stencil.h"
 #include "sfumato/backend/cpu/workspace.h"
 
 namespace sfumato::cpu {
 namespace {
 
-struct Depthwise {
-  void run(const Arguments& arguments) const {
-    const int64_t size = conv.output[1] * conv.channels * tap_count;
-    threads.ranges(conv.batch * conv.output[0], size, [&](int64_t begin, int64_t end, int thread) {
-      for (int64_t row = begin; row < end; ++row)
-        run_row(arguments, row, taps.in(arguments, thread));
-    });
-  }
-
-  void run_row(const Arguments& arguments, int64_t row, simd::Tap* list) const {
-    const op::FusedConv& fused = conv.fused;
-    const int64_t channels = conv.channels;
-    const int64_t sample = row / conv.output[0];
-    const int64_t start = row * conv.output[1] * channels;
-    simd::DepthwisePixel pixel{
-        .channels = channels,
-        .target = arguments.output() + start,
-        .gain = fused.gain ? arguments.input(fused.gain_index()) : nullptr,
-        .bias = conv.bias(arguments, sample),
-        .residual = fused.residual ? arguments.input(arguments.inputs.size() - 1) + start : nullptr,
-        .rectifier = fused.activation};
-    const float* image = arguments.input(0) + sample * conv.input[0] * conv.input[1] * channels;
-    const int64_t* top = &rows[row % conv.output[0] * fused.options.stride[0]];
-    for (int64_t x = 0; x < conv.output[1]; ++x) {
-      pixel.taps = {list, list_taps(image, arguments.input(1), top,
-                                    &columns[x * fused.options.stride[1]], list)};
-      simd::depthwise(pixel);
-      pixel.target += channels;
-      if (fused.residual) pixel.residual += channels;
-    }
-  }
-
-  /// Those that miss the padding, and returns the list's end. A gradient's taps are flipped.
-  simd::Tap* list_taps(const float* image, const float* weights, const int64_t* top,
-                       const int64_t* left, simd::Tap* list) const {
-    const Shape& dilation = conv.fused.options.dilation;
-    const int64_t step = conv.is_gradient ? -conv.channels : conv.channels;
-    int64_t weight = conv.is_gradient ? (tap_count - 1) * conv.channels : 0;
-    for (int64_t i = 0; i < conv.taps[0]; ++i) {
-      const int64_t row = top[i * dilation[0]];
-      for (int64_t j = 0; j < conv.taps[1]; ++j, weight += step) {
-        const int64_t column = left[j * dilation[1]];
-        if (row >= 0 && column >= 0) *list++ = {image + row + column, weights + weight};
-      }
-    }
-    return list;
-  }
-
-  Conv2d conv;
-  std::vector<int64_t> rows = conv.source_offsets(0);
-  std::vector<int64_t> columns = conv.source_offsets(1);
-  int64_t tap_count = element_count(conv.taps);
+/// The target's rows, of all samples.
+struct Rows {
+  PixelSums sums;
+  Stencil stencil{sums};
+  int64_t channels = sums.source[1];
+  int64_t weight_size = element_count(sums.weight);
+  int64_t rows = sums.target[0] * sums.target[2];
+  int64_t row_work = sums.target[3] * weight_size;
   Threads threads;
   Workspace workspace;
-  Workspace::PerThread<simd::Tap> taps = workspace.per_thread<simd::Tap>(tap_count, threads);
+};
+
+struct Convolution : Rows {
+  void run(const Arguments& arguments) const {
+    threads.ranges(rows, row_work, [&](int64_t begin, int64_t end, int) {
+      for (int64_t row = begin; row < end; ++row) {
+        const simd::Depthwise images{arguments.input(0), arguments.input(1), arguments.output(),
+                                     channels, sums.epilogue(arguments, row / sums.target[2])};
+        stencil.for_each_run(row, [&](const simd::PixelRun& run) { simd::depthwise(images, run); });
+      }
+    });
+  }
+};
+
+struct WeightGradient : Rows {
+  void run(const Arguments& arguments) const {
+    float* total = part_sums.in(arguments);
+    threads.each(parts, [&](int64_t part, int thread) {
+      const simd::DepthwiseGradient images{arguments.input(0), arguments.input(1),
+                                           running_sums.in(arguments, thread), channels};
+      std::fill_n(images.sums, weight_size, 0.F);
+      const Share share(rows, parts, part);
+      for (int64_t row = share.begin; row < share.end; ++row) {
+        stencil.for_each_run(
+            row, [&](const simd::PixelRun& run) { simd::add_depthwise_gradient(images, run); });
+      }
+      std::copy_n(images.sums, weight_size, total + part * weight_size);
+    });
+    for (int64_t part = 1; part < parts; ++part) {
+      simd::map(Fn::Add, {total, total + part * weight_size}, weight_size, total);
+    }
+    const int64_t taps = weight_size / channels;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t c = 0; c < channels; ++c) arguments.output()[c * taps + tap] = *total++;
+    }
+  }
+
+  int64_t parts = std::min<int64_t>(threads.pieces(rows, row_work), 2 * threads.count());
+  Workspace::PerThread<float> running_sums = workspace.per_thread(weight_size, threads);
+  Workspace::Shared<float> part_sums = workspace.shared(parts * weight_size);
 };
 
 bool accepts(const Node& node) {
-  const auto conv = Conv2d::of(node);
-  return conv && conv->is_depthwise() && !conv->fused.normalized;
+  const auto sums = PixelSums::of(node);
+  return sums && sums->is_depthwise();
 }
 
 Kernel prepare(const Node& node, InputStrides strides) {
-  const Conv2d conv = Conv2d::of(node).value();
-  return conv.with_layouts(kernel_of("depthwise", Depthwise{conv}), node, strides);
+  const PixelSums sums = PixelSums::of(node).value();
+  if (node.op != &op::conv_weight_gradient) {
+    return sums.with_layouts(kernel_of("depthwise", Convolution{{sums}}), node, strides,
+                             to_dense(node.inputs[1].type(), strides[1], {1, 2, 3, 0}));
+  }
+  Kernel kernel = kernel_of("depthwise gradient", WeightGradient{{sums}});
+  kernel.conversions = norm_inputs(node, strides);
+  return kernel;
 }
 
 }  // namespace

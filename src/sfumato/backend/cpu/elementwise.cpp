@@ -13,6 +13,7 @@ namespace sfumato::cpu {
 namespace {
 
 constexpr int64_t kTile = 512;
+constexpr int64_t kAhead = 2 * kTile;
 
 op::Program program_of(const Node& node) {
   if (node.op == &op::program) return node.attributes.as<op::Program>();
@@ -76,7 +77,9 @@ struct ProgramRunner {
       if (is_first) std::fill_n(tile, length, constant);
       *value++ = std::exchange(tile, tile + tile_size);
     }
-    for (const auto& instruction : program.instructions) {
+    for (int64_t done = 0; const auto& instruction : program.instructions) {
+      fetch(arguments, start + kAhead,
+            {tile_size / kStrip, std::ssize(program.instructions), done++});
       const auto [a, b, c] = instruction.operands;
       float* result = &instruction == &program.instructions.back()
                           ? arguments.output() + start
@@ -84,6 +87,20 @@ struct ProgramRunner {
       simd::map(instruction.function, {values[a], values[b], values[c]}, length, result);
       *value++ = result;
     }
+  }
+
+  /// Some cache lines of a later tile. Memory would otherwise rest while a program computes.
+  void fetch(const Arguments& arguments, int64_t start, Share lines) const {
+    if (start >= count) return;
+    const auto fetch_from = [&](const float* data) {
+      for (int64_t line = lines.begin; line < lines.end; ++line) {
+        __builtin_prefetch(data + start + line * kStrip, 0, 2);
+      }
+    };
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].in_place) fetch_from(arguments.input(i));
+    }
+    fetch_from(arguments.output());
   }
 
   op::Program program;

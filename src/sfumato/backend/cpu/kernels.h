@@ -21,6 +21,8 @@ extern const KernelFamily kReduction;
 extern const KernelFamily kSoftmax;
 extern const KernelFamily kMatmul;
 extern const KernelFamily kDepthwise;
+extern const KernelFamily kDirectConv;
+extern const KernelFamily kWeightGradient;
 extern const KernelFamily kWinograd;
 extern const KernelFamily kConvAsMatmul;
 extern const KernelFamily kOneDnnConv;

@@ -30,9 +30,9 @@ class Walk {
   void read(const std::byte* source, int64_t start, int64_t count, float* target) const;
 
  private:
-  /// Calls `visit(offset, length, done)` for each run along the innermost axis.
+  /// Calls `visit(offset, runs, done)` for the runs along the innermost axis, several at a time.
   template <class Visit>
-  void for_each_run(int64_t start, int64_t count, const Visit& visit) const;
+  void for_all_runs(int64_t start, int64_t count, const Visit& visit) const;
 
   DType dtype_;
   int64_t element_size_;

@@ -1,28 +1,29 @@
 #pragma once
 
-#include <span>
+#include "sfumato/backend/cpu/simd/patches.h"
 
-#include "sfumato/ops/scalar_functions.h"
+// Convolutions in which each channel is a group. Their weights are [taps, channels].
 
 namespace sfumato::cpu::simd {
 
-/// The channels of one input pixel, and the weight of each for one tap.
-struct Tap {
-  const float* pixel;
+struct Depthwise {
+  const float* source;
   const float* weights;
-};
-
-/// One pixel of a depthwise convolution: rectifier(sum over the taps * gain + bias + residual).
-struct DepthwisePixel {
-  std::span<const Tap> taps;
-  int64_t channels;
   float* target;
-  const float* gain;  ///< Or null, like the next two.
-  const float* bias;
-  const float* residual;
-  Fn rectifier;
+  int64_t channels;
+  Epilogue epilogue;
 };
 
-void depthwise(const DepthwisePixel& pixel);
+void depthwise(const Depthwise& images, const PixelRun& run);
+
+struct DepthwiseGradient {
+  const float* x;
+  const float* dy;
+  float* sums;
+  int64_t channels;
+};
+
+/// Adds a run's share of the weights' gradient to `sums`.
+void add_depthwise_gradient(const DepthwiseGradient& images, const PixelRun& run);
 
 }  // namespace sfumato::cpu::simd

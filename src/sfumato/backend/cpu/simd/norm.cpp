@@ -84,7 +84,99 @@ void add_moments(const NormRows& all, const float* pivots, double* moments) {
   }
 }
 
+/// Asks for the memory a little past `address`. The hardware stops at the end of each page.
+HWY_INLINE void fetch_after(const float* address) {
+  constexpr int64_t kAhead = 1024;
+  __builtin_prefetch(address + kAhead, 0, 2);
+}
+
+/// A `ChannelNorm` for the channels of one vector.
+struct NormLanes {
+  HWY_INLINE NormLanes(const ChannelNorm& norm, int64_t channel, int64_t count)
+      : mean(load(norm.mean + channel, count)),
+        scale(norm.scale != nullptr ? load(norm.scale + channel, count) : splat(0)),
+        bias(norm.bias != nullptr ? load(norm.bias + channel, count) : splat(0)),
+        rectifier(norm.rectifier) {}
+
+  HWY_INLINE Vector z(Vector centred) const { return hn::MulAdd(centred, scale, bias); }
+
+  HWY_INLINE Vector g(Vector centred, Vector dy) const {
+    if (rectifier == Fn::Copy) return dy;
+    if (rectifier == Fn::Relu6) dy = hn::IfThenZeroElse(hn::Ge(z(centred), splat(6)), dy);
+    return hn::IfThenZeroElse(hn::Le(z(centred), splat(0)), dy);
+  }
+
+  Vector mean;
+  Vector scale;
+  Vector bias;
+  Fn rectifier;
+};
+
+/// Calls `visit(offset, channel, count)` for each vector, in the order of memory.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t rows, int64_t channels, const Visit& visit) {
+  for (int64_t row = 0; row < rows * channels; row += channels) {
+    int64_t channel = 0;
+    for (; channel + kLanes <= channels; channel += kLanes) visit(row + channel, channel, kLanes);
+    if (channel < channels) visit(row + channel, channel, channels - channel);
+  }
+}
+
 }  // namespace
+
+HWY_FLATTEN void normalize_channels(const NormRows& rows, const ChannelNorm& norm, float* y) {
+  const auto [x, residual, height, channels] = rows;
+  for_each_vector(height, channels, [=](int64_t at, int64_t channel, int64_t count) HWY_ATTR {
+    const NormLanes lanes(norm, channel, count);
+    fetch_after(x + at);
+    fetch_after(y + at);
+    Vector z = lanes.z(hn::Sub(load(x + at, count), lanes.mean));
+    if (residual != nullptr) {
+      fetch_after(residual + at);
+      z = hn::Add(z, load(residual + at, count));
+    }
+    store(rectify(z, norm.rectifier), y + at, count);
+  });
+}
+
+void add_channel_gradients(const NormRows& rows, const ChannelNorm& norm, double* sums) {
+  const int64_t channels = rows.channels;
+  for (int64_t first = 0; first < rows.rows; first += kBlockRows) {
+    const NormRows block = rows.part(first, std::min(first + kBlockRows, rows.rows));
+    int64_t upcoming = first + kBlockRows < rows.rows ? kBlockRows * channels : 0;
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      const int64_t count = std::min(channels - channel, kLanes);
+      const NormLanes lanes(norm, channel, count);
+      Vector products = splat(0);
+      Vector plain = splat(0);
+      for (int64_t at = channel; at < block.rows * channels; at += channels, upcoming += count) {
+        __builtin_prefetch(block.x + upcoming, 0, 2);
+        __builtin_prefetch(block.dy + upcoming, 0, 2);
+        const Vector centred = hn::Sub(load(block.x + at, count), lanes.mean);
+        const Vector g = lanes.g(centred, load(block.dy + at, count));
+        products = hn::MulAdd(g, centred, products);
+        plain = hn::Add(plain, g);
+      }
+      add_to(sums + channel, products, count);
+      add_to(sums + channels + channel, plain, count);
+    }
+  }
+}
+
+HWY_FLATTEN void channel_norm_gradient(const NormRows& rows, const ChannelNorm& norm,
+                                       const float* slope, const float* offset, float* dx) {
+  const auto [x, dy, height, channels] = rows;
+  for_each_vector(height, channels, [=](int64_t at, int64_t channel, int64_t count) HWY_ATTR {
+    const NormLanes lanes(norm, channel, count);
+    fetch_after(x + at);
+    fetch_after(dy + at);
+    fetch_after(dx + at);
+    const Vector centred = hn::Sub(load(x + at, count), lanes.mean);
+    const Vector rest =
+        hn::MulAdd(centred, load(slope + channel, count), load(offset + channel, count));
+    store(hn::MulAdd(lanes.g(centred, load(dy + at, count)), lanes.scale, rest), dx + at, count);
+  });
+}
 
 void add_channel_moments(const NormRows& rows, const float* pivot, double* moments) {
   (rows.dy != nullptr ? add_moments<true> : add_moments<false>)(rows, pivot, moments);
@@ -155,6 +247,14 @@ namespace sfumato::cpu::simd {
 
 SFUMATO_DISPATCH(add_channel_moments, (const NormRows& rows, const float* pivot, double* moments),
                  (rows, pivot, moments))
+SFUMATO_DISPATCH(normalize_channels, (const NormRows& rows, const ChannelNorm& norm, float* y),
+                 (rows, norm, y))
+SFUMATO_DISPATCH(add_channel_gradients,
+                 (const NormRows& rows, const ChannelNorm& norm, double* sums), (rows, norm, sums))
+SFUMATO_DISPATCH(channel_norm_gradient,
+                 (const NormRows& rows, const ChannelNorm& norm, const float* slope,
+                  const float* offset, float* dx),
+                 (rows, norm, slope, offset, dx))
 SFUMATO_DISPATCH(combine_rows, (const NormRows& rows, const float* coefficients, float* dx),
                  (rows, coefficients, dx))
 SFUMATO_DISPATCH(layer_norm,

@@ -1,0 +1,85 @@
+// A convolution's sums while they are in registers.
+#if defined(SFUMATO_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SFUMATO_TILE_INL_H
+#undef SFUMATO_TILE_INL_H
+#else
+#define SFUMATO_TILE_INL_H
+#endif
+
+#include <cmath>
+
+#include "sfumato/backend/cpu/simd/patches.h"
+#include "sfumato/backend/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sfumato::cpu::simd::HWY_NAMESPACE {
+
+/// The most that Relu or Relu6 gives.
+HWY_INLINE Vector ceiling_of(Fn rectifier) { return splat(rectifier == Fn::Relu6 ? 6 : INFINITY); }
+
+/// NaN stays NaN: the minimum and maximum of x86 give their second operand then.
+HWY_INLINE Vector rectify_below(Vector x, Vector ceiling) {
+#if HWY_ARCH_X86
+  return hn::Min(ceiling, hn::Max(splat(0), x));
+#else
+  return hn::IfThenElse(hn::Gt(x, ceiling), ceiling, rectify(x, Fn::Relu));
+#endif
+}
+
+/// Sums for neighbouring channels of a few pixels. Only the last vector of each may be partly used.
+/// Below, `count` is the number of channels, and `places` says where each pixel's are in an image.
+template <int kPixels, int kVectors>
+struct Tile {
+  static constexpr int kSize = kPixels * kVectors;
+
+  static HWY_INLINE int64_t channel_of(int i) { return i % kVectors * kLanes; }
+  static HWY_INLINE int64_t lanes_of(int i, int64_t count) {
+    return (i + 1) % kVectors != 0 ? kLanes : count - channel_of(i);
+  }
+
+  HWY_INLINE void clear() {
+#pragma GCC unroll 24
+    for (int i = 0; i < kSize; ++i) sums[i] = splat(0);
+  }
+
+  HWY_INLINE void add(const float* image, const int64_t* places, int64_t count) {
+#pragma GCC unroll 24
+    for (int i = 0; i < kSize; ++i) {
+      const float* addend = image + places[i / kVectors] + channel_of(i);
+      sums[i] = hn::Add(sums[i], load(addend, lanes_of(i, count)));
+    }
+  }
+
+  /// `first` is the tile's first channel.
+  HWY_INLINE void finish(const Epilogue& epilogue, int64_t first, int64_t count,
+                         const int64_t* places, float* target) {
+    const auto [gains, biases, residual, rectifier] = epilogue;
+    if (gains != nullptr || biases != nullptr) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) {
+        const int64_t at = first + channel_of(i);
+        const Vector gain = gains != nullptr ? load(gains + at, lanes_of(i, count)) : splat(1);
+        const Vector bias = biases != nullptr ? load(biases + at, lanes_of(i, count)) : splat(0);
+#pragma GCC unroll 6
+        for (int j = i; j < kSize; j += kVectors) sums[j] = hn::MulAdd(sums[j], gain, bias);
+      }
+    }
+    if (residual != nullptr) add(residual, places, count);
+    if (rectifier != Fn::Copy) {
+      const Vector ceiling = ceiling_of(rectifier);
+#pragma GCC unroll 24
+      for (int i = 0; i < kSize; ++i) sums[i] = rectify_below(sums[i], ceiling);
+    }
+#pragma GCC unroll 24
+    for (int i = 0; i < kSize; ++i) {
+      store(sums[i], target + places[i / kVectors] + channel_of(i), lanes_of(i, count));
+    }
+  }
+
+  Vector sums[kSize];
+};
+
+}  // namespace sfumato::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
