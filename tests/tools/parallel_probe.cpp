@@ -49,7 +49,12 @@ Tensors make_batch(int64_t number, int64_t smallest, int64_t data) {
 }
 
 void train(const char* folder, std::map<std::string, int64_t> given) {
-  given.insert({{"steps", 3}, {"batch", 8}, {"width", 16}, {"accumulation", 1}, {"boldness", 1}, {"at", -1}});
+  given.insert({{"steps", 3},
+                {"batch", 8},
+                {"width", 16},
+                {"accumulation", 1},
+                {"boldness", 1},
+                {"at", -1}});
   const Weights weights = Weights::initialise(given["seed"]);
   const Block first(weights / "first", kFeatures, given["width"]);
   const Block second(weights / "second", given["width"], given["width"]);
