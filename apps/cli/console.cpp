@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <string>
@@ -80,6 +81,16 @@ void Console::end_progress() {
 void Console::erase_bar() {
   if (bar_shown_) tell(kEraseLine);
   bar_shown_ = false;
+}
+
+std::string printable(const std::string& text) {
+  const bool is_plain = std::ranges::none_of(text, [](unsigned char c) { return c < ' '; });
+  return is_plain ? text : fmt::format("{:?}", text);
+}
+
+std::string progress_line(const StepProgress& now) {
+  return fmt::format("step {}/{}, loss {:.4f}, lr {:.3g}, {:.3g} s/step", now.step, now.steps,
+                     now.smoothed_loss, now.rate, now.seconds_per_step);
 }
 
 }  // namespace sfumato::cli

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "sfumato/core/stopwatch.h"
+#include "sfumato/train/progress.h"
 
 namespace sfumato::cli {
 
@@ -41,5 +43,11 @@ class Console {
   std::optional<Origin> origin_;
   Stopwatch since_shown_;
 };
+
+/// A file's text must not steer the terminal: with control characters, it is quoted and escaped.
+std::string printable(const std::string& text);
+
+/// The activity to show for a step of training.
+std::string progress_line(const StepProgress& now);
 
 }  // namespace sfumato::cli

@@ -6,6 +6,7 @@
 #include "sfumato/diffusion/inspect.h"
 #include "sfumato/diffusion/onnx_export.h"
 #include "sfumato/formats/files.h"
+#include "sfumato/ocr/model_file.h"
 
 namespace sfumato::cli {
 namespace {
@@ -62,12 +63,24 @@ void convert_add_on(const ConvertOptions& options, Console& console) {
   convert_adapter(options.in, options.out, options.dialect, model ? &*model : nullptr);
 }
 
+std::vector<std::filesystem::path> convert_recogniser(const ConvertOptions& options) {
+  const ModelChoice& choice = options.choice;
+  require(!options.dialect && choice.model.empty() && !choice.family && !choice.prediction &&
+              !choice.vae && !options.onnx.size && !options.onnx.part,
+          "{} is an ABINet, whose conversion takes no option but --batch", options.in);
+  return ocr::ModelFile::open(options.in).convert(options.out, options.onnx.batch);
+}
+
 }  // namespace
 
 void convert(int argc, char** argv) {
   std::optional<ConvertOptions> options = parse(argc, argv);
   if (!options) return;
   Console console(options->quiet);
+  if (options->in != "starter" && ocr::ModelFile::is_at(options->in)) {
+    for (const auto& file : convert_recogniser(*options)) console.result(file.string());
+    return;
+  }
   const bool is_adapter = options->in != "starter" && is_add_on(options->in);
   const bool exports = !is_adapter && names_onnx(options->out);
   if (exports) {

@@ -6,17 +6,12 @@
 #include "common.h"
 #include "sfumato/diffusion/inspect.h"
 #include "sfumato/diffusion/model_folder.h"
+#include "sfumato/ocr/model_file.h"
 
 namespace sfumato::cli {
 namespace {
 
 constexpr std::array<std::string_view, 4> kFirstKeys = {"kind", "format", "family", "prompt"};
-
-/// A file's text must not steer the terminal.
-std::string printable(const std::string& text) {
-  const bool is_plain = std::ranges::none_of(text, [](unsigned char c) { return c < ' '; });
-  return is_plain ? text : fmt::format("{:?}", text);
-}
 
 /// One `key: value` on each line, and then the nested objects. Whole configs are left to --json.
 void print(const Config& report, Console& console, const std::string& indent = "") {
@@ -32,6 +27,11 @@ void print(const Config& report, Console& console, const std::string& indent = "
       print(report.object(key), console, indent + "  ");
     }
   }
+}
+
+Config describe(const std::filesystem::path& path) {
+  return ocr::ModelFile::is_at(path) ? ocr::ModelFile::open(path).describe()
+                                     : sfumato::inspect(path);
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void inspect(int argc, char** argv) {
   const bool is_path = name != "starter" && (std::filesystem::exists(name) || !is_hub_id(name));
   const std::filesystem::path path =
       is_path ? std::filesystem::path(name) : resolve_model(name, {.download = false});
-  const Config report = tensors ? list_tensors(path) : sfumato::inspect(path);
+  const Config report = tensors ? list_tensors(path) : describe(path);
   Console console(/*quiet=*/false);
   if (json) {
     console.result(report.to_json());

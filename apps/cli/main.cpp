@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "generate.h"
 #include "inspect.h"
+#include "ocr.h"
 #include "serve.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/version.h"
@@ -23,6 +24,7 @@ Commands:
   generate PROMPT   make images from text
   train DATA        fine-tune a model on your images
   serve             run the web studio and the HTTP APIs
+  ocr COMMAND       read the words in pictures, or train a model to
   inspect FILE      say what a model, an adapter or a generated image is
   convert IN OUT    write a model or an adapter in another format
 
@@ -53,6 +55,8 @@ int run(int argc, char** argv) {
     if (const auto options = parse_train(argc - 1, argv + 1)) train(*options);
   } else if (command == "serve") {
     serve(argc - 1, argv + 1);
+  } else if (command == "ocr") {
+    run_ocr(argc - 1, argv + 1);
   } else if (command == "inspect") {
     inspect(argc - 1, argv + 1);
   } else if (command == "convert") {

@@ -37,9 +37,11 @@ void Findings::attempt_each(int64_t count, const std::function<void(int64_t)>& w
   }
 }
 
-void Findings::refuse_problems(std::string_view data) const {
+void Findings::refuse_problems(std::string_view data, size_t most) const {
+  std::vector listed(problems.begin(), problems.begin() + std::min(most, problems.size()));
+  if (problems.size() > most) listed.push_back(fmt::format("and {} more", problems.size() - most));
   require(problems.empty(), "the data in {} has {} problem{}:{}{}", data, problems.size(),
-          problems.size() == 1 ? "" : "s", as_list(problems), notes_for_refusal());
+          problems.size() == 1 ? "" : "s", as_list(listed), notes_for_refusal());
 }
 
 std::string Findings::notes_for_refusal() const {

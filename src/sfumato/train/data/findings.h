@@ -29,8 +29,8 @@ struct Findings {
   void attempt_each(int64_t count, const std::function<void(int64_t item)>& work,
                     const ItemProgress& progress = {});
 
-  /// Throws one Error that lists the problems of `data`, if there are any.
-  void refuse_problems(std::string_view data) const;
+  /// Throws one Error that lists the problems of `data`, or the first `most`, if there are any.
+  void refuse_problems(std::string_view data, size_t most = SIZE_MAX) const;
 
   /// The notes go with a refusal, since what was left out is often its cause.
   std::string notes_for_refusal() const;
