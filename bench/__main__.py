@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.python import seeded
 
-from . import report
+from . import ocr, report
 from .engines import JOBS, Engines, Measurement
 from .workload import Workload
 
@@ -21,7 +21,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
         description="Times SD 1.5 at 512x512, all in fp32: a guided step and the VAE decode, "
-        "or a step of LoRA training. (./run bench classifiers times ResNet, MobileNet and BERT.) "
+        "or a step of LoRA training. (./run bench classifiers times ResNet, MobileNet and BERT, "
+        "and ./run bench ocr ABINet.) "
         f"The first run writes 8 GB of seeded weights to {seeded.cache_directory()}.",
     )
     parser.add_argument("job", nargs="?", choices=JOBS, default="generate")
@@ -70,5 +71,7 @@ if __name__ == "__main__":
         from . import classifiers  # It imports transformers, which takes seconds.
 
         classifiers.main(sys.argv[2:])
+    elif sys.argv[1:2] == ["ocr"]:
+        ocr.main(sys.argv[2:])
     else:
         main()

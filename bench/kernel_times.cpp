@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/core/stopwatch.h"
 
 namespace sfumato {
 namespace {
@@ -32,6 +34,17 @@ void print_totals(const std::vector<StepReport>& steps, Column column) {
 }
 
 }  // namespace
+
+double best_seconds(const Compiled& function, const Tensors& batch, int runs) {
+  function(batch);
+  double best = std::numeric_limits<double>::infinity();
+  for (int run = 0; run < runs; ++run) {
+    const Stopwatch watch;
+    function(batch);
+    best = std::min(best, watch.seconds());
+  }
+  return best;
+}
 
 void print_kernel_times(const Compiled& function, const Tensors& inputs) {
   const auto plan = function.plan(types_of(inputs));

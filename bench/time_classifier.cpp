@@ -4,13 +4,9 @@
 //
 // SIZE is a picture's side or a text's tokens. With 0 runs it prints where the time goes instead.
 
-#include <algorithm>
-#include <limits>
-
 #include "kernel_times.h"
 #include "sfumato/autodiff/grad.h"
 #include "sfumato/backend/cpu/cpu.h"
-#include "sfumato/core/stopwatch.h"
 #include "sfumato/core/torch_generator.h"
 #include "sfumato/models/bert.h"
 #include "sfumato/models/image_classifier.h"
@@ -58,17 +54,6 @@ Compiled training_step(const Config& config) {
     return Tensors{loss};
   };
   return compile(step, {.recompute = 0});
-}
-
-double best_seconds(const Compiled& function, const Tensors& batch, int runs) {
-  function(batch);
-  double best = std::numeric_limits<double>::infinity();
-  for (int run = 0; run < runs; ++run) {
-    const Stopwatch watch;
-    function(batch);
-    best = std::min(best, watch.seconds());
-  }
-  return best;
 }
 
 }  // namespace
