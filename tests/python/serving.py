@@ -76,12 +76,12 @@ def serve(*options, environment=None, binary=program.PROGRAM):
                 process.kill()
 
 
-def wait_for(condition):
+def wait_for(condition, pause=0.01):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 
