@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.python import seeded
 
-from . import ocr, report
+from . import ocr, report, serve
 from .engines import JOBS, Engines, Measurement
 from .workload import Workload
 
@@ -73,5 +73,7 @@ if __name__ == "__main__":
         classifiers.main(sys.argv[2:])
     elif sys.argv[1:2] == ["ocr"]:
         ocr.main(sys.argv[2:])
+    elif sys.argv[1:2] == ["serve"]:
+        serve.main(sys.argv[2:])
     else:
         main()
