@@ -3,6 +3,7 @@ project(sfumato VERSION 0.1.0 LANGUAGES CXX)
 
 option(SFUMATO_TESTS "Build the tests, benchmarks and examples" ON)
 option(SFUMATO_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(SFUMATO_THREAD_SANITIZE "Build with the thread sanitizer" OFF)
 set(SFUMATO_PYTHON "" CACHE FILEPATH "The Python to build the package for, if any")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -73,6 +74,14 @@ file(GLOB program_sources CONFIGURE_DEPENDS apps/cli/*.cpp apps/server/*.cpp)
 add_executable(sfumato ${program_sources})
 target_include_directories(sfumato SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11 OpenSSL::Crypto)
+
+# The sanitizer cannot see oneTBB's locks, so the kernels are left as they are, and given one thread.
+if(SFUMATO_THREAD_SANITIZE)
+  set(watched_sources ${library_sources} ${program_sources})
+  list(FILTER watched_sources EXCLUDE REGEX /backend/)
+  set_property(SOURCE ${watched_sources} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=thread -O0)
+  target_link_options(sfumato PRIVATE -fsanitize=thread)
+endif()
 
 # Programs look for the starter model and the vocabularies in ../share, from their own folder.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sfumato)

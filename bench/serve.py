@@ -52,7 +52,7 @@ def overhead(address: str, side: int, steps: int, rounds: int) -> str:
     extra = [whole - engine for whole, engine in times]
     slowest = quantiles(extra, n=10, method="inclusive")[-1]
     engine = median(engine for _, engine in times)
-    return f"| {side}x{side}, {steps} steps | {engine:.0f} | {median(extra):.1f} | {slowest:.1f} |"
+    return f"| {side}x{side}, steps: {steps} | {engine:.0f} | {median(extra):.1f} | {slowest:.1f} |"
 
 
 def images_per_second(address: str, count: int) -> float:

@@ -152,7 +152,8 @@ void Painter::deliver(const Planned& member, int index, const Image& image,
   const Settings& settings = member.job.settings();
   Generation::Drawn drawn = {.seed = settings.seed + index,
                              .parameters = model.parameters(order, settings, index).text()};
-  std::string file = encode_image(image, order.format, drawn.parameters);
+  std::string file = encode_image(image, order.format, drawn.parameters,
+                                  order.is_kept ? Compression::Small : Compression::Quick);
   if (order.is_kept) {
     drawn.url = services_.keep_image({file, drawn.parameters, settings.prompt, drawn.seed});
   }

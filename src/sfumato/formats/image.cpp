@@ -31,6 +31,8 @@ constexpr std::array<Codec, 3> kCodecs{{{"PNG", ".png[keep=none,filter=up]", 1'0
                                         {"JPEG", ".jpg[keep=none,Q=95]", 65'500},
                                         {"WebP", ".webp[keep=none,Q=95]", 16'383}}};
 
+constexpr Codec kQuickPng = {"PNG", ".png[keep=none,filter=up,compression=1]"};
+
 constexpr size_t kMaxJpegSegmentBytes = 65'533;
 
 const Codec& codec_of(ImageFormat format) { return kCodecs.at(static_cast<size_t>(format)); }
@@ -148,11 +150,13 @@ void check_encodable(ImageFormat format, int64_t width, int64_t height,
           "the prompt is too long to store in a JPEG file: use .png");
 }
 
-std::string encode_image(const Image& image, ImageFormat format, std::string_view parameters) {
+std::string encode_image(const Image& image, ImageFormat format, std::string_view parameters,
+                         Compression compression) {
   check_encodable(format, image.width, image.height, parameters);
   require(std::ssize(image.pixels) == image.width * image.height * 3,
           "{} bytes are not an RGB image of {}x{}", image.pixels.size(), image.width, image.height);
-  std::string file = compress_pixels(image, codec_of(format));
+  const bool is_quick = format == ImageFormat::Png && compression == Compression::Quick;
+  std::string file = compress_pixels(image, is_quick ? kQuickPng : codec_of(format));
   if (parameters.empty()) return file;
   if (format == ImageFormat::Png) return with_png_text(std::move(file), parameters);
   if (format == ImageFormat::Jpeg) return with_jpeg_text(std::move(file), parameters);
