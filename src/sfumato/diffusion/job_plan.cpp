@@ -114,9 +114,9 @@ class Planner {
     PlanMemory more;
     const auto add = [&](const Plan& plan, const PlanMemory& memory) {
       more.outputs = std::max(more.outputs, memory.outputs);
+      more.arena = std::max(more.arena, memory.arena - store_->arena_bytes());
       if (store_->is_loaded(plan)) return;
       more.weights += memory.weights + memory.hoisted;
-      more.arena = std::max(more.arena, memory.arena - store_->arena_bytes());
       more.loading = std::max(more.loading, memory.loading);
     };
     for (const PromptEncoder& encoder : prompt_encoders_) {

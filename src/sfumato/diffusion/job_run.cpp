@@ -1,6 +1,7 @@
 #include "sfumato/diffusion/job_run.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "sfumato/core/backend.h"
 #include "sfumato/core/error.h"
@@ -71,7 +72,11 @@ class Run {
   }
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
-  ~Run() { unload(); }
+  ~Run() {
+    unload();
+    // Its pages may be untouched, and the next job would take them for memory that it has already.
+    if (std::uncaught_exceptions() > 0) plan_.store->release_arena();
+  }
 
   Timings all_batches() {
     report(Progress::Stage::Prompt, 0, 0);
@@ -211,8 +216,8 @@ class Run {
 
   void load(const Plans& plans, int image) {
     const auto is_warm = [&](const Plan* plan) { return plan_.store->is_loaded(*plan); };
-    if (plans == loaded_ || std::ranges::all_of(plans, is_warm)) return;
-    report(Progress::Stage::Loading, image, 0);
+    if (plans == loaded_) return;
+    if (!std::ranges::all_of(plans, is_warm)) report(Progress::Stage::Loading, image, 0);
     const Stopwatch loading;
     switch_to(plans);
     timings_.loading += loading.seconds();
@@ -233,7 +238,7 @@ class Run {
     if (plan_.stays_loaded) return;
     for (Plan* plan : loaded_) plan->unload();
     loaded_.clear();
-    plan_.store->arena().release();
+    plan_.store->release_arena();
   }
 
   double work_of_call(const Pass& pass) const {

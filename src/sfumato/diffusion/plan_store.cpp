@@ -50,10 +50,15 @@ bool PlanStore::is_loaded(const Plan& plan) const {
   });
 }
 
+void PlanStore::release_arena() {
+  arena_->release();
+  arena_bytes_ = 0;
+}
+
 bool PlanStore::make_room() {
   if (is_warm() && evict_()) return true;
-  bool has_freed = std::exchange(arena_bytes_, 0) > 0;
-  arena_->release();
+  bool has_freed = arena_bytes_ > 0;
+  release_arena();
   for (Entry& entry : entries_) {
     if (!std::exchange(entry.is_loaded, false)) continue;
     entry.planned.plan->unload();

@@ -44,10 +44,9 @@ class PlanStore {
   /// there was nothing.
   bool make_room();
 
-  Arena& arena() const { return *arena_; }
-
-  /// What the loaded plans have made it.
+  /// What the plans that were kept loaded have needed of the arena, since it was last released.
   int64_t arena_bytes() const { return arena_bytes_; }
+  void release_arena();
 
  private:
   struct Entry {
