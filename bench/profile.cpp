@@ -1,6 +1,6 @@
 // Where the time of a guided step and of a VAE decode goes, kernel by kernel.
 //
-//   profile MODEL_FOLDER unet|vae [LATENT_SIDE] [THREADS]
+//   profile MODEL_FOLDER unet|vae [LATENT_SIDE] [THREADS] [PRECISION]
 
 #include <cstdio>
 
@@ -40,8 +40,11 @@ void profile_part(const std::filesystem::path& folder, int64_t side) {
 }  // namespace sfumato
 
 int main(int count, char** words) try {
-  sfumato::require(count >= 3, "usage: profile MODEL_FOLDER unet|vae [LATENT_SIDE] [THREADS]");
+  sfumato::require(count >= 3,
+                   "usage: profile MODEL_FOLDER unet|vae [LATENT_SIDE] [THREADS] [PRECISION]");
   if (count > 4) sfumato::set_thread_count(std::stoi(words[4]));
+  const sfumato::BackendScope scope(sfumato::default_backend().with_precision(
+      sfumato::parse_precision(count > 5 ? words[5] : "auto")));
   sfumato::profile_part(std::filesystem::path(words[1]) / words[2],
                         count > 3 ? std::stoll(words[3]) : 64);
 } catch (const std::exception& error) {

@@ -7,11 +7,6 @@
 namespace sfumato::cli {
 namespace {
 
-void check_precision(const std::string& precision) {
-  require(precision == "auto" || precision == "f32",
-          "the precision {:?} is not available: pass --precision auto or f32", precision);
-}
-
 void add_file_options(Parser& parser, GenerateOptions& options) {
   add_model_options(parser, options);
   add_adapter_options(parser, options.add_ons);
@@ -44,7 +39,8 @@ std::optional<GenerateOptions> parse_generate(int argc, char** argv) {
   add_file_options(parser, options);
   add_prompt_options(parser, options.prompts, options.request);
   add_picture_options(parser, options.request);
-  parser.add({"--precision", "auto|f32", "The type of the computation"}, check_precision);
+  parser.parsed({"--precision", "TYPE", "auto, f32 (exact), int8 (fastest), int16, bf16 or f16"},
+                options.request.precision, parse_precision);
   add_common_options(parser, options, options.request.max_memory);
   add_edit_options(parser, options.request, options.edit_files);
   const auto check = [&] {

@@ -39,9 +39,12 @@ def report(folder, prompt, **options):
 
 
 def generate(folder, prompt, output, **options):
-    """The images that the program writes to the directory `output`, in the order of their seeds."""
+    """The images that the program writes to the directory `output`, in the order of their seeds.
+
+    They are in f32 unless another precision is given, as the references' are.
+    """
     output.mkdir(exist_ok=True)
-    result = run_generate(folder, prompt, output=output, precision="f32", **options)
+    result = run_generate(folder, prompt, output=output, **({"precision": "f32"} | options))
     assert result.returncode == 0, result.stderr
     return read_images(result.stdout.splitlines())
 

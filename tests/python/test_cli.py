@@ -191,7 +191,7 @@ def test_a_bad_config_file(model, tmp_path):
         ("sampler", "fast", "euler-a"),
         ("max_memory", "plenty", "plenty"),
         ("device", "cuda:1", "no CUDA back end"),
-        ("precision", "bf16", "not available"),
+        ("precision", "fp4", "auto, f32"),
         ("colour", "red", "--colour"),
     ],
 )

@@ -196,7 +196,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a1111s_image(writer):
-    report = draw("--from", WRITERS[writer](), "-o", "b.png")
+    report = draw("--from", WRITERS[writer](), "--precision", "f32", "-o", "b.png")
     expected = A1111.replace("Automatic", "Karras").replace("Model hash: 0123456789, ", "")
     assert text_of("b.png").startswith(expected.removesuffix("v1.10.1"))
     [notice] = departures(report)

@@ -24,8 +24,12 @@ void disturb(const VariableMap& variables, double deviation) {
 void run(const std::vector<std::string>& arguments) {
   DiffusionModel model(arguments.at(1));
   const std::filesystem::path file = arguments.at(2);
-  const Request request = {
-      .prompt = arguments.at(3), .size = ImageSize{64, 64}, .steps = 2, .guidance = 5, .seed = 11};
+  const Request request = {.prompt = arguments.at(3),
+                           .size = ImageSize{64, 64},
+                           .steps = 2,
+                           .guidance = 5,
+                           .seed = 11,
+                           .precision = Precision::F32};
   const auto draw = [&](const GenerationJob& job, const char* name) {
     ImageOutput output(file.parent_path() / name, "", 1);
     job.run({.image = [&](int, const Image& image) { output.save(image, 0, ""); }});

@@ -96,12 +96,13 @@ TEST(Settings, TheCanvasSuitsTheVae) {
 
 TEST(Parameters, FollowA1111) {
   const Settings settings = Settings::resolve(
-      {.prompt = "a fox,\nasleep", .negative = "blur", .seed = 40}, plain_model());
+      {.prompt = "a fox,\nasleep", .negative = "blur", .seed = 40, .precision = Precision::Int16},
+      plain_model());
   EXPECT_THAT(
       parameters_of(settings, 2, {"v1, \"new\""}).text(),
       testing::StartsWith("a fox,\nasleep\nNegative prompt: blur\nSteps: 25, Sampler: DDIM, "
                           "Schedule type: Uniform, CFG scale: 7.5, Seed: 42, Size: 512x512, "
-                          R"(Model: "v1, \"new\"", RNG: CPU, Version: )"));
+                          R"(Model: "v1, \"new\"", RNG: CPU, Precision: int16, Version: )"));
 }
 
 }  // namespace

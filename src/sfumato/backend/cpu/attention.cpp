@@ -1,80 +1,24 @@
-// Attention and its gradient, a block of queries and a block of keys at a time, so that memory is
-// linear in the length. Scores are held as [keys, queries]: as strips, the softmax then runs down
-// columns, and no head size needs padding.
+// Attention and its gradient in F32, and the choice of their kernels.
 
-#include "sfumato/ops/attention.h"
-
-#include <algorithm>
-#include <cmath>
-#include <limits>
-#include <numbers>
-#include <numeric>
-
+#include "sfumato/backend/cpu/attention_heads.h"
 #include "sfumato/backend/cpu/conversions.h"
-#include "sfumato/backend/cpu/kernels.h"
 #include "sfumato/backend/cpu/simd/multiply.h"
-#include "sfumato/backend/cpu/simd/rows.h"
-#include "sfumato/backend/cpu/simd/softmax.h"
-#include "sfumato/backend/cpu/threads.h"
-#include "sfumato/backend/cpu/workspace.h"
 
 namespace sfumato::cpu {
 namespace {
 
-using std::numbers::ln2_v;
-using std::numbers::log2e_v;
-
 // A block of scores, with the queries and their output, fits L1.
-constexpr int64_t kQueries = 64;
 constexpr int64_t kKeys = 96;
 
-// [B, L, H, size]: as the projections write heads, and the next one reads them.
+// [B, L, H, size], as HeadRows reads it.
 const Axes kHeadsInside{0, 2, 1, 3};
 
 // [B, H, S, L]: a mask, laid out like the scores.
 const Axes kQueriesInside{0, 1, 3, 2};
 
-using PerQuery = std::array<float, kQueries>;
-
-/// Rows of one head, in a tensor stored with its heads inside.
-template <class T>
-struct HeadRows {
-  T* data;
-  int64_t stride;
-  int64_t count;
-  int64_t size;
-
-  T* row(int64_t index) const { return data + index * stride; }
-
-  void copy_to(Strips target) const { simd::copy_to_strips(data, stride, count, size, target); }
-
-  void copy_from(ConstStrips source) const {
-    for (int64_t j = 0; j < size; j += kPanel) {
-      simd::finish({source.from(0, j), count, std::min(kPanel, size - j), data + j, stride});
-    }
-  }
-};
-
-/// What both directions share. Keys and values arrive as strips, a matrix for each head.
-struct Heads {
-  /// A matrix of strips for each thread.
-  struct Scratch {
-    Workspace::PerThread<float> array;
-    int64_t rows;
-
-    Strips in(const Arguments& arguments, int thread) const {
-      return {array.in(arguments, thread), strip_stride(rows)};
-    }
-  };
-
-  explicit Heads(const Node& node)
-      : settings(node.attributes.as<op::Attention>()),
-        per_sample(node.inputs[0].size(1)),
-        count(node.inputs[0].size(0) * per_sample),
-        queries(node.inputs[0].size(2)),
-        keys(node.inputs[1].size(2)),
-        key_size(node.inputs[1].size(3)),
-        value_size(node.inputs[2].size(3)) {
+/// Keys and values arrive as strips, a matrix for each head.
+struct FloatHeads : Heads {
+  explicit FloatHeads(const Node& node) : Heads(node) {
     if (!settings.masked) return;
     const Shape& shape = node.inputs.back().shape();
     mask_strides = dense_strides(shape, kQueriesInside);
@@ -83,40 +27,9 @@ struct Heads {
     }
   }
 
-  Scratch scratch(int64_t rows, int64_t columns) {
-    return {workspace.per_thread(strips_size(rows, columns), threads), rows};
-  }
-
-  template <class T>
-  HeadRows<T> rows(T* tensor, int64_t head, int64_t length, int64_t size) const {
-    return {tensor + (head / per_sample * length * per_sample + head % per_sample) * size,
-            per_sample * size, length, size};
-  }
-
-  /// The block from `query` on, of a tensor that has a row for each query.
-  template <class T>
-  HeadRows<T> block(T* tensor, int64_t head, int64_t query, int64_t size) const {
-    const HeadRows<T> all = rows(tensor, head, queries, size);
-    return {all.row(query), all.stride, std::min(kQueries, queries - query), size};
-  }
-
   ConstStrips packed(const float* tensor, int64_t head, int64_t key, int64_t size) const {
     return ConstStrips{tensor + head * strips_size(keys, size), strip_stride(keys)}.from(key, 0);
   }
-
-  /// Writes a block as columns, by way of `staging`, which keeps it as rows.
-  static void to_columns(const HeadRows<const float>& block, Strips staging, Strips columns) {
-    block.copy_to(staging);
-    simd::transpose(staging, block.count, block.size, columns);
-  }
-
-  static void from_columns(ConstStrips columns, Strips staging, const HeadRows<float>& block) {
-    simd::transpose(columns, block.size, block.count, staging);
-    block.copy_from(staging);
-  }
-
-  /// Turns a product of a query and a key into a base-2 score.
-  float score_factor() const { return static_cast<float>(settings.scale) * log2e_v<float>; }
 
   int64_t keys_seen_from(int64_t query) const {
     return settings.causal ? std::min(keys, query + kQueries) : keys;
@@ -142,20 +55,11 @@ struct Heads {
     return height;
   }
 
-  op::Attention settings;
-  int64_t per_sample;
-  int64_t count;
-  int64_t queries;
-  int64_t keys;
-  int64_t key_size;
-  int64_t value_size;
   Strides mask_strides;
-  Threads threads;
-  Workspace workspace;
 };
 
-struct Forward : Heads {
-  explicit Forward(const Node& node) : Heads(node) {
+struct Forward : FloatHeads {
+  explicit Forward(const Node& node) : FloatHeads(node) {
     workspace.limit_to(count * ceil_div(queries, kQueries));
   }
 
@@ -171,30 +75,17 @@ struct Forward : Heads {
     const Strips weights = scores.in(arguments, thread);
     const Strips output = output_columns.in(arguments, thread);
     const auto source = block(arguments.input(0), head, query, key_size);
-    to_columns(source, staging.in(arguments, thread), columns);
-    PerQuery maxima;
-    maxima.fill(std::numeric_limits<float>::lowest());  // Finite, as a whole block may be masked.
-    PerQuery sums{};
+    source.to_columns(staging.in(arguments, thread), columns);
+    Running running;
     for (int64_t key = 0; key < keys_seen_from(query); key += kKeys) {
       const int64_t height = score(arguments, head, key, query, columns, weights);
-      simd::softmax_block({weights, height, source.count, score_factor(), maxima.data(),
-                           sums.data(), output, key > 0 ? value_size : 0});
+      simd::softmax_block({weights, height, source.count, score_factor(), running.maxima.data(),
+                           running.sums.data(), output, key > 0 ? value_size : 0});
       simd::multiply({packed(arguments.input(2), head, key, value_size), weights, output,
                       value_size, source.count, height, /*a_is_transposed=*/true,
                       /*accumulate=*/key > 0});
     }
-    for (int64_t i = 0; i < source.count; ++i) {
-      if (sums[i] != 0) continue;
-      sums[i] = 1;  // A query that saw no key gives zeros.
-      maxima[i] = 0;
-    }
-    simd::divide_columns(output, value_size, source.count, sums.data());
-    from_columns(output, staging.in(arguments, thread),
-                 block(arguments.output(0), head, query, value_size));
-    float* log_sums = arguments.output(1) + head * queries + query;
-    for (int64_t i = 0; i < source.count; ++i) {
-      log_sums[i] = maxima[i] * ln2_v<float> + std::log(sums[i]);
-    }
+    finish(arguments, head, query, running, output, staging.in(arguments, thread));
   }
 
   Scratch query_columns = scratch(key_size, kQueries);
@@ -204,8 +95,8 @@ struct Forward : Heads {
 };
 
 /// A task is a whole head, so the sums over its queries need no locks and have one order.
-struct Gradient : Heads {
-  explicit Gradient(const Node& node) : Heads(node) { workspace.limit_to(count); }
+struct Gradient : FloatHeads {
+  explicit Gradient(const Node& node) : FloatHeads(node) { workspace.limit_to(count); }
 
   void run(const Arguments& arguments) const {
     threads.each(count, [&](int64_t head, int thread) {
@@ -224,16 +115,10 @@ struct Gradient : Heads {
   void pull_back(const Arguments& arguments, int64_t head, int64_t query, int thread) const {
     const auto own = [&](const Scratch& matrix) { return matrix.in(arguments, thread); };
     const auto q = block(arguments.input(0), head, query, key_size);
-    const auto y = block(arguments.input(3), head, query, value_size);
     const auto dy = block(arguments.input(5), head, query, value_size);
-    to_columns(q, own(query_rows), own(query_columns));
-    to_columns(dy, own(dy_rows), own(dy_columns));
-    PerQuery log_sums{};
-    PerQuery expectations{};
-    for (int64_t i = 0; i < q.count; ++i) {
-      log_sums[i] = arguments.input(4)[head * queries + query + i] * log2e_v<float>;
-      expectations[i] = std::transform_reduce(y.row(i), y.row(i) + value_size, dy.row(i), 0.F);
-    }
+    q.to_columns(own(query_rows), own(query_columns));
+    dy.to_columns(own(dy_rows), own(dy_columns));
+    const auto [log_sums, expectations] = statistics(arguments, head, query);
     const Strips p = own(scores);
     const Strips ds = own(score_gradients);
     for (int64_t key = 0; key < keys_seen_from(query); key += kKeys) {
@@ -251,8 +136,8 @@ struct Gradient : Heads {
                       q.count,
                       /*a_is_transposed=*/false, /*accumulate=*/true});
     }
-    from_columns(own(dq_columns), own(query_rows),
-                 block(arguments.output(0), head, query, key_size));
+    block(arguments.output(0), head, query, key_size)
+        .from_columns(own(dq_columns), own(query_rows));
   }
 
   Scratch query_columns = scratch(key_size, kQueries);
@@ -271,9 +156,11 @@ bool accepts(const Node& node) {
          is_f32_arithmetic(node);
 }
 
-Kernel prepare(const Node& node, InputStrides strides) {
-  Kernel kernel = node.op == &op::attention ? kernel_of("attention", Forward(node))
-                                            : kernel_of("attention gradient", Gradient(node));
+Kernel prepare(const Node& node, InputStrides strides, Precision precision) {
+  const auto integer = precision != Precision::F32 ? integer_attention(node) : std::nullopt;
+  Kernel kernel = integer                     ? *integer
+                  : node.op == &op::attention ? kernel_of("attention", Forward(node))
+                                              : kernel_of("attention gradient", Gradient(node));
   const auto order_of = [](const TensorType& type) {
     return type.rank() == 4 ? kHeadsInside : all_axes(type.rank());
   };
@@ -281,8 +168,9 @@ Kernel prepare(const Node& node, InputStrides strides) {
     const TensorType& type = node.inputs[i].type();
     const bool is_mask = node.attributes.as<op::Attention>().masked && i + 1 == node.inputs.size();
     kernel.conversions.push_back(
-        i == 1 || i == 2 ? to_strips(type, strides[i], {{0, 1}, {2}, 3})
-                         : to_dense(type, strides[i], is_mask ? kQueriesInside : order_of(type)));
+        !integer && (i == 1 || i == 2)
+            ? to_strips(type, strides[i], {{0, 1}, {2}, 3})
+            : to_dense(type, strides[i], is_mask ? kQueriesInside : order_of(type)));
   }
   for (const TensorType& type : node.types) {
     kernel.output_strides.push_back(dense_strides(type.shape, order_of(type)));
@@ -292,6 +180,6 @@ Kernel prepare(const Node& node, InputStrides strides) {
 
 }  // namespace
 
-const KernelFamily kAttention{accepts, prepare};
+const KernelFamily kAttention{accepts, prepare_in_f32<prepare>, prepare};
 
 }  // namespace sfumato::cpu

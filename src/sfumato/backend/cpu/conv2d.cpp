@@ -1,7 +1,5 @@
 #include "sfumato/backend/cpu/conv2d.h"
 
-#include "sfumato/backend/cpu/conversions.h"
-
 namespace sfumato::cpu {
 namespace {
 
@@ -54,7 +52,7 @@ Kernel Conv2d::with_layouts(Kernel kernel, const Node& node, InputStrides stride
     if (i == 1 && is_depthwise()) {
       kernel.conversions.push_back(to_dense(type, strides[i], {1, 2, 3, 0}));
     } else if (i == 1) {
-      kernel.conversions.emplace_back(to_strips(type, strides[i], {{}, {2, 3, 1}, 0}));
+      kernel.conversions.emplace_back(to_strips(type, strides[i], weight_view()));
     } else if ((fused.gain && i == fused.gain_index()) || (fused.bias && i == fused.bias_index())) {
       kernel.conversions.emplace_back(to_vector(type, strides[i]));
     } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sfumato/backend/cpu/conversions.h"
 #include "sfumato/backend/cpu/kernels.h"
 #include "sfumato/ops/fused.h"
 
@@ -16,6 +17,8 @@ struct Conv2d {
   /// the forward convolution, so that both directions share one packed copy. A depthwise one
   /// becomes [taps, channels].
   Kernel with_layouts(Kernel kernel, const Node& node, InputStrides strides) const;
+
+  static MatrixView weight_view() { return {{}, {2, 3, 1}, 0}; }
 
   /// For each row (axis 0) or column (axis 1) of the resized and padded input, and for `extra`
   /// more, its offset within a sample; -1 where there is padding.

@@ -47,25 +47,33 @@ bool accepts(const Node& node) {
          (!conv->is_gradient || conv->taps == Shape{1, 1});
 }
 
-Kernel prepare(const Node& node, InputStrides strides) {
+Kernel prepare(const Node& node, InputStrides strides, Precision precision) {
   const Conv2d conv = Conv2d::of(node).value();
   const int64_t pixels = element_count(conv.output);
-  Gemm gemm({.rows = conv.batch * pixels,
-             .columns = conv.filters,
-             .depth = element_count(conv.taps) * conv.channels,
-             .b_type = conv.weight_type,
-             .b_is_transposed = conv.is_gradient,
-             .pack_rows = PatchPacker{conv},
-             .epilogue = {.bias = conv.fused.bias, .residual = conv.fused.residual},
-             .bias_input = conv.fused.bias_index(),
-             .rows_per_bias = conv.has_bias_per_sample ? pixels : 0,
-             .gain_input = conv.fused.gain ? conv.fused.gain_index() : 0,
-             .rectifier = conv.fused.activation});
-  return conv.with_layouts(kernel_of("gemm", std::move(gemm)), node, strides);
+  GemmProblem problem{.rows = conv.batch * pixels,
+                      .columns = conv.filters,
+                      .depth = element_count(conv.taps) * conv.channels,
+                      .b_type = conv.weight_type,
+                      .b_is_transposed = conv.is_gradient,
+                      .pack_rows = PatchPacker{conv},
+                      .epilogue = {.bias = conv.fused.bias, .residual = conv.fused.residual},
+                      .bias_input = conv.fused.bias_index(),
+                      .rows_per_bias = conv.has_bias_per_sample ? pixels : 0,
+                      .gain_input = conv.fused.gain ? conv.fused.gain_index() : 0,
+                      .rectifier = conv.fused.activation};
+  problem.precision =
+      IntegerWeights::precision_for(precision, problem.depth, problem.columns, conv.is_gradient);
+  Kernel kernel = conv.with_layouts(
+      kernel_of(kernel_name("gemm", problem.precision), Gemm(problem)), node, strides);
+  if (problem.precision != Precision::F32) {
+    kernel.conversions[1] =
+        problem.integer_weights().packing(node.inputs[1].type(), strides[1], Conv2d::weight_view());
+  }
+  return kernel;
 }
 
 }  // namespace
 
-const KernelFamily kConvAsMatmul{accepts, prepare};
+const KernelFamily kConvAsMatmul{accepts, prepare_in_f32<prepare>, prepare};
 
 }  // namespace sfumato::cpu

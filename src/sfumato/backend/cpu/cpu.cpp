@@ -7,6 +7,8 @@
 
 #include "sfumato/backend/cpu/conversions.h"
 #include "sfumato/backend/cpu/kernels.h"
+#include "sfumato/backend/cpu/precision.h"
+#include "sfumato/backend/cpu/simd/integers.h"
 #include "sfumato/backend/cpu/widened.h"
 #include "sfumato/backend/reference/reference.h"
 #include "sfumato/ops/creation.h"
@@ -44,9 +46,17 @@ void limit_instruction_set() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() { limit_instruction_set(); }
+  explicit CpuBackend(Precision precision) : precision_(precision) {}
 
-  std::string name() const override { return "cpu/" + std::to_string(thread_count()); }
+  std::string name() const override {
+    return cpu::kernel_name("cpu/" + std::to_string(thread_count()), precision_);
+  }
+
+  Precision precision() const override { return precision_; }
+
+  const Backend& with_precision(Precision precision) const override {
+    return cpu_backend(precision);
+  }
 
   // A decomposition into tuned kernels beats the reference's loops.
   bool supports(const Node& node) const override {
@@ -56,6 +66,11 @@ class CpuBackend final : public Backend {
   }
 
   Kernel prepare(const Node& node, std::span<const Strides> input_strides) const override {
+    for (size_t i = 0; precision_ != Precision::F32 && i < kFamilies.size(); ++i) {
+      const cpu::KernelFamily& family = *kFamilies[i];
+      if (family.prepare_in != nullptr && family.accepts(node))
+        return family.prepare_in(node, input_strides, precision_);
+    }
     if (const auto* family = family_for(node)) return family->prepare(node, input_strides);
     if (const auto twin = cpu::widened_twin(node)) {
       if (const auto* family = family_for(*twin))
@@ -66,6 +81,9 @@ class CpuBackend final : public Backend {
       kernel.fallback = "no tuned kernel takes these types";
     return kernel;
   }
+
+ private:
+  Precision precision_;
 };
 
 }  // namespace
@@ -79,8 +97,22 @@ bool cpu::is_f32_arithmetic(const Node& node) {
 }
 
 const Backend& cpu_backend() {
-  static const CpuBackend backend;
+  static const CpuBackend backend = (limit_instruction_set(), CpuBackend(Precision::F32));
   return backend;
+}
+
+Precision cpu_precision(Precision precision) {
+  cpu_backend();
+  const Precision narrowest = cpu::simd::narrowest_precision();
+  if (precision == Precision::F32 || precision == Precision::Int16) return precision;
+  return precision == Precision::Int8 || narrowest == Precision::F32 ? narrowest : Precision::Int16;
+}
+
+const Backend& cpu_backend(Precision precision) {
+  static const CpuBackend int16(Precision::Int16);
+  static const CpuBackend int8(Precision::Int8);
+  precision = cpu_precision(precision);
+  return precision == Precision::F32 ? cpu_backend() : precision == Precision::Int8 ? int8 : int16;
 }
 
 const Backend& default_backend() { return cpu_backend(); }

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
+#include "sfumato/backend/cpu/gemm_operands.h"
 #include "sfumato/backend/cpu/simd/rows.h"
 
 namespace sfumato::cpu {
 namespace {
-
-// A panel of b this deep stays near the core while the rows of a pass it.
-constexpr int64_t kTileDepth = 320;
 
 // A block of a should stay in L2, yet be tall enough to pay for fetching and widening b.
 constexpr int64_t kBlockElements = 96 * 1024;
@@ -24,12 +22,7 @@ class Gemm::Task {
       : gemm_(gemm),
         problem_(gemm.problem_),
         rows_(rows),
-        element_size_(size_of(problem_.b_type)),
-        b_(arguments.inputs[1] + problem_.b_of_batch[batch] * element_size_ *
-                                     strips_size(problem_.depth, problem_.columns)),
-        a_{gemm.a_block_.in(arguments, thread),
-           strip_stride(problem_.packs_transposed ? problem_.depth : rows.size())},
-        b_tile_{gemm.b_tile_.in(arguments, thread), strip_stride(kTileDepth)},
+        block_{problem_, arguments, batch, rows, thread},
         sums_{gemm.sums_.in(arguments, thread), strip_stride(rows.size())},
         upcoming_(gemm.upcoming_.in(arguments, thread)) {
     const int64_t start = (batch * problem_.rows + rows.begin) * gemm.width_;
@@ -38,84 +31,24 @@ class Gemm::Task {
       residual_ = arguments.input(arguments.inputs.size() - 1) + start;
     if (problem_.epilogue.bias) bias_ = arguments.input(problem_.bias_input);
     if (problem_.gain_input != 0) gain_ = arguments.input(problem_.gain_input);
-    problem_.pack_rows(arguments.input(0), batch, rows, a_);
+    gemm.operands_->pack_a(block_);
   }
 
   void run(Share panels) {
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const int64_t column = panel * gemm_.panel_width_;
       list_upcoming(column, panel + 1 < panels.end);
-      multiply_panel(column);
+      gemm_.operands_->multiply(block_, column, sums_, upcoming_);
       finish_panel(column);
     }
   }
 
  private:
-  /// A panel's second strip is the next one, or in a gated product the gate of the first.
-  int64_t second_strip() const { return problem_.epilogue.gated ? gemm_.width_ : kStrip; }
-  int64_t strips_from(int64_t column) const {
-    return column + second_strip() < problem_.columns ? 2 : 1;
-  }
-
-  const std::byte* b_at(int64_t row, int64_t column) const {
-    if (problem_.b_is_transposed) std::swap(row, column);
-    return b_ + (column / kStrip * b_stride() + row * kStrip) * element_size_;
-  }
-
-  int64_t b_stride() const {
-    return strip_stride(problem_.b_is_transposed ? problem_.columns : problem_.depth);
-  }
-
-  void list_panel(int64_t column) {
-    if (problem_.b_is_transposed) {
-      for (int64_t row = 0; row < problem_.depth; row += kStrip) {
-        upcoming_.add(b_at(row, column), kPanel * kStrip * element_size_);
-      }
-      return;
-    }
-    for (int64_t strip = 0; strip < strips_from(column); ++strip) {
-      upcoming_.add(b_at(0, column + strip * second_strip()),
-                    problem_.depth * kStrip * element_size_);
-    }
-  }
-
   void list_upcoming(int64_t column, bool has_next) {
-    if (has_next) list_panel(column + gemm_.panel_width_);
+    if (has_next) gemm_.operands_->list_panel(block_, column + gemm_.panel_width_, upcoming_);
     for (int64_t row = 0; row < rows_.size(); ++row) {
       upcoming_.add(target_ + row * gemm_.width_ + column, 1);
       if (residual_ != nullptr) upcoming_.add(residual_ + row * gemm_.width_ + column, 1);
-    }
-  }
-
-  ConstStrips widened_b(int64_t row, int64_t depth, int64_t column) const {
-    if (problem_.b_is_transposed) {
-      simd::transpose({b_at(row, column), problem_.b_type, b_stride()},
-                      std::min(kPanel, problem_.columns - column), depth, b_tile_);
-      return b_tile_;
-    }
-    if (problem_.b_type == DType::F32) {
-      return {reinterpret_cast<const float*>(b_at(row, column)),
-              second_strip() / kStrip * b_stride()};
-    }
-    for (int64_t strip = 0; strip < strips_from(column); ++strip) {
-      simd::widen(b_at(row, column + strip * second_strip()), problem_.b_type, 1, depth * kStrip,
-                  b_tile_.at(0, strip * kStrip));
-    }
-    return b_tile_;
-  }
-
-  void multiply_panel(int64_t column) {
-    for (int64_t done = 0; done < problem_.depth; done += kTileDepth) {
-      const int64_t depth = std::min(kTileDepth, problem_.depth - done);
-      simd::multiply({.a = problem_.packs_transposed ? a_.from(done, 0) : a_.from(0, done),
-                      .b = widened_b(done, depth, column),
-                      .c = sums_,
-                      .rows = rows_.size(),
-                      .columns = strips_from(column) * kStrip,
-                      .depth = depth,
-                      .a_is_transposed = problem_.packs_transposed,
-                      .accumulate = done > 0,
-                      .upcoming = upcoming_.take(ceil_div(problem_.depth - done, kTileDepth))});
     }
   }
 
@@ -136,8 +69,8 @@ class Gemm::Task {
 
   void finish_panel(int64_t column) const {
     const bool activates = problem_.epilogue.activation != Fn::Copy;
-    for (int64_t strip = 0; activates && strip < strips_from(column); ++strip) {
-      activate(strip, column + strip * second_strip());
+    for (int64_t strip = 0; activates && strip < problem_.strips_from(column); ++strip) {
+      activate(strip, column + strip * problem_.second_strip());
     }
     const int64_t run = problem_.rows_per_bias > 0 ? problem_.rows_per_bias : problem_.rows;
     for (int64_t row = 0, count = 0; row < rows_.size(); row += count) {
@@ -160,10 +93,7 @@ class Gemm::Task {
   const Gemm& gemm_;
   const GemmProblem& problem_;
   Share rows_;
-  int64_t element_size_;
-  const std::byte* b_;
-  Strips a_;
-  Strips b_tile_;
+  GemmBlock block_;
   Strips sums_;
   Upcoming upcoming_;
   float* target_;
@@ -184,9 +114,7 @@ Gemm::Gemm(GemmProblem problem)
   if (row_blocks_ > threads_.count()) row_blocks_ = round_up(row_blocks_, threads_.count());
   column_parts_ = threads_.parts_to_balance(row_blocks_ * std::ssize(problem_.b_of_batch), panels_);
   const int64_t rows = ceil_div(problem_.rows, row_blocks_);
-  a_block_ = workspace.per_thread(
-      problem_.packs_transposed ? strips_size(depth, rows) : strips_size(rows, depth), threads_);
-  b_tile_ = workspace.per_thread(strips_size(kTileDepth, kPanel), threads_);
+  operands_ = GemmOperands::of(problem_, rows, workspace, threads_);
   sums_ = workspace.per_thread(strips_size(rows, kPanel), threads_);
   upcoming_ = workspace.per_thread<const void*>(Upcoming::kCapacity, threads_);
   workspace.limit_to(std::ssize(problem_.b_of_batch) * row_blocks_ * column_parts_);

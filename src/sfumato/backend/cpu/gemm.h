@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sfumato/backend/cpu/integer_weights.h"
 #include "sfumato/backend/cpu/strips.h"
 #include "sfumato/backend/cpu/threads.h"
 #include "sfumato/backend/cpu/upcoming.h"
@@ -9,8 +10,17 @@
 namespace sfumato::cpu {
 
 /// Row-major products with an epilogue. Input 0 is a, in any form that `pack_rows` can read, and
-/// input 1 is b as `to_strips` packs it. The bias and the residual are dense.
+/// input 1 is b as `to_strips` packs it, or for integers `integer_weights`. The bias and the
+/// residual are dense.
 struct GemmProblem {
+  IntegerWeights integer_weights() const {
+    return IntegerWeights({depth, columns, precision, b_is_transposed});
+  }
+
+  /// A panel's second strip is the next one, or in a gated product the gate of the first.
+  int64_t second_strip() const { return epilogue.gated ? columns / 2 : kStrip; }
+  int64_t strips_from(int64_t column) const { return column + second_strip() < columns ? 2 : 1; }
+
   int64_t rows;
   int64_t columns;  ///< Of b; a gated result has half as many.
   int64_t depth;
@@ -29,7 +39,12 @@ struct GemmProblem {
   // A convolution's epilogue, which is not combined with the activation above.
   size_t gain_input = 0;    ///< If not 0, a row that multiplies the sums.
   Fn rectifier = Fn::Copy;  ///< After the residual.
+
+  /// From IntegerWeights::precision_for. Integers take one b, and an a that is not transposed.
+  Precision precision = Precision::F32;
 };
+
+class GemmOperands;
 
 /// Cuts a problem into blocks that suit the caches and the threads.
 class Gemm {
@@ -50,8 +65,7 @@ class Gemm {
   int64_t panels_;
   int64_t row_blocks_;
   int64_t column_parts_;
-  Workspace::PerThread<float> a_block_;
-  Workspace::PerThread<float> b_tile_;
+  std::shared_ptr<const GemmOperands> operands_;
   Workspace::PerThread<float> sums_;
   Workspace::PerThread<const void*> upcoming_;
 };

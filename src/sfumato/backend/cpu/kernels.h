@@ -10,7 +10,20 @@ using InputStrides = std::span<const Strides>;
 struct KernelFamily {
   bool (*accepts)(const Node&);
   Kernel (*prepare)(const Node&, InputStrides);
+
+  /// For a family that has products in Int16 or Int8. It may still answer with a wider kernel.
+  Kernel (*prepare_in)(const Node&, InputStrides, Precision) = nullptr;
 };
+
+template <auto kPrepareIn>
+Kernel prepare_in_f32(const Node& node, InputStrides strides) {
+  return kPrepareIn(node, strides, Precision::F32);
+}
+
+/// "gemm", "gemm int16" and so on.
+inline std::string kernel_name(std::string_view name, Precision precision) {
+  return precision == Precision::F32 ? std::string(name) : fmt::format("{} {}", name, precision);
+}
 
 extern const KernelFamily kElementwise;
 extern const KernelFamily kExactElementwise;

@@ -32,7 +32,7 @@ bool accepts(const Node& node) {
   return is_weight_type(b.dtype()) && b.size(-2) > 0 && (!fused->gated || b.size(-1) % kPanel == 0);
 }
 
-Kernel prepare(const Node& node, InputStrides strides) {
+Kernel prepare(const Node& node, InputStrides strides, Precision precision) {
   const TensorType& a = node.inputs[0].type();
   const TensorType& b = node.inputs[1].type();
   const Shape& result = node.types[0].shape;
@@ -70,21 +70,28 @@ Kernel prepare(const Node& node, InputStrides strides) {
 
   problem.b_of_batch = batch_offsets(batch_of(b.shape), row_major(batch_of(b.shape)), batch);
   problem.b_is_transposed = !problem.epilogue.gated && is_weight_on_the_way_back(node, strides[1]);
-  conversions.emplace_back(to_strips(
-      b, strides[1],
-      problem.b_is_transposed ? MatrixView{{}, {1}, 0}
-                              : MatrixView{all_axes(b.rank() - 2), {b.rank() - 2}, b.rank() - 1}));
+  const MatrixView view = problem.b_is_transposed
+                              ? MatrixView{{}, {1}, 0}
+                              : MatrixView{all_axes(b.rank() - 2), {b.rank() - 2}, b.rank() - 1};
+  if (b.rank() == 2 && !problem.packs_transposed) {
+    problem.precision = IntegerWeights::precision_for(precision, problem.depth, problem.columns,
+                                                      problem.b_is_transposed);
+  }
+  conversions.emplace_back(problem.precision == Precision::F32
+                               ? to_strips(b, strides[1], view)
+                               : problem.integer_weights().packing(b, strides[1], view));
   if (problem.epilogue.bias) conversions.emplace_back(to_vector(node.inputs[2].type(), strides[2]));
   if (problem.epilogue.residual) {
     conversions.push_back(to_dense(node.types[0], strides.back(), all_axes(result.size())));
   }
-  Kernel kernel = kernel_of("gemm", Gemm(std::move(problem)));
+  const std::string name = kernel_name("gemm", problem.precision);
+  Kernel kernel = kernel_of(name, Gemm(std::move(problem)));
   kernel.conversions = std::move(conversions);
   return kernel;
 }
 
 }  // namespace
 
-const KernelFamily kMatmul{accepts, prepare};
+const KernelFamily kMatmul{accepts, prepare_in_f32<prepare>, prepare};
 
 }  // namespace sfumato::cpu

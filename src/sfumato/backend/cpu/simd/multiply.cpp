@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "sfumato/backend/cpu/simd/prefetcher.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sfumato/backend/cpu/simd/multiply.cpp"
 #include <hwy/foreach_target.h>
@@ -20,19 +22,6 @@ constexpr int kTileRows = kLanes == kStrip ? 12 : 6;
 
 // Transposed, a tile's rows must lie in one strip.
 constexpr int kTransposedTileRows = std::min(kTileRows, 8);
-
-struct Prefetcher {
-  const void* const* next;
-  const void* const* end;
-  int64_t pace;  ///< Entries for each strip of depth.
-
-  HWY_INLINE void advance() {
-    for (const auto* stop = next + std::min(pace, end - next); next < stop; ++next) {
-      __builtin_prefetch(*next, 0, 2);
-      __builtin_prefetch(static_cast<const char*>(*next) + kPrefetchBytes / 2, 0, 2);
-    }
-  }
-};
 
 template <int kRows, int kVectors, bool kTransposed>
 void multiply_tile(const Product& product, const float* a, int64_t column, float* c,
@@ -110,13 +99,9 @@ void multiply_rows(const Product& product, int64_t begin, int64_t end, Prefetche
 }  // namespace
 
 void multiply(const Product& product) {
-  const auto upcoming = product.upcoming;
-  Prefetcher prefetcher{upcoming.data(), upcoming.data() + upcoming.size(), 0};
-  if (!upcoming.empty()) {
-    const int64_t blocks = (product.rows + kTileRows - 1) / kTileRows * strip_count(product.depth) *
-                           std::max<int64_t>(product.columns / (2 * kLanes), 1);
-    prefetcher.pace = (std::ssize(upcoming) + blocks - 1) / blocks;
-  }
+  Prefetcher prefetcher(product.upcoming, (product.rows + kTileRows - 1) / kTileRows *
+                                              strip_count(product.depth) *
+                                              std::max<int64_t>(product.columns / (2 * kLanes), 1));
   if (!product.a_is_transposed) {
     multiply_rows<false>(product, 0, product.rows, prefetcher);
     return;

@@ -1,11 +1,15 @@
 #include "sfumato/backend/cpu/simd/softmax.h"
 
+#include <cmath>
+
+#include "sfumato/backend/cpu/simd/integer_columns.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sfumato/backend/cpu/simd/softmax.cpp"
 #include <hwy/foreach_target.h>
 
 #include "sfumato/backend/cpu/simd/dispatch.h"
-#include "sfumato/backend/cpu/simd/vectors-inl.h"
+#include "sfumato/backend/cpu/simd/integers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sfumato::cpu::simd::HWY_NAMESPACE {
@@ -30,6 +34,14 @@ HWY_INLINE void scale_column(float* column, int64_t rows, Vector factor) {
   }
 }
 
+/// Moves what is summed so far to new maxima, and adds `sum`, which is relative to those.
+HWY_INLINE void advance(const SoftmaxBlock& block, int64_t query, Vector maximum, Vector sum) {
+  const Vector rescale = exp2(hn::Sub(load(block.maxima + query), maximum));
+  store(maximum, block.maxima + query);
+  store(hn::MulAdd(load(block.sums + query), rescale, sum), block.sums + query);
+  scale_column(block.output.at(0, query), block.output_rows, rescale);
+}
+
 }  // namespace
 
 void add_mask(const MaskBlock& block) {
@@ -48,8 +60,8 @@ void softmax_block(const SoftmaxBlock& block) {
   const auto [all_scores, keys, queries, factor, maxima, sums, all_output, output_rows] = block;
   for (int64_t query = 0; query < queries; query += kLanes) {
     float* scores = all_scores.at(0, query);
-    const Vector before = load(maxima + query);
-    const Vector maximum = hn::Max(before, hn::Mul(column_maximum(scores, keys), splat(factor)));
+    const Vector maximum =
+        hn::Max(load(maxima + query), hn::Mul(column_maximum(scores, keys), splat(factor)));
     Vector sum = splat(0);
 #pragma GCC unroll 4
     for (int64_t key = 0; key < keys; ++key) {
@@ -57,10 +69,30 @@ void softmax_block(const SoftmaxBlock& block) {
       store(weight, scores + key * kStrip);
       sum = hn::Add(sum, weight);
     }
-    const Vector rescale = exp2(hn::Sub(before, maximum));
-    store(maximum, maxima + query);
-    store(hn::MulAdd(load(sums + query), rescale, sum), sums + query);
-    scale_column(all_output.at(0, query), output_rows, rescale);
+    advance(block, query, maximum, sum);
+  }
+}
+
+void rounded_softmax_block(const SoftmaxBlock& block, float* weight_scales) {
+  const Vector factor = splat(block.factor);
+  for (int64_t query = 0; query < block.queries; query += kLanes) {
+    float* scores = block.scores.at(0, query);
+    // Weights are relative to the block's own peak, so that a block of small ones keeps its bits.
+    const Vector peak = hn::Mul(column_maximum(scores, block.keys), factor);
+    const Vector shift = hn::Sub(peak, splat(kRoundedBits));
+    Vector sum = splat(0);
+    replace_by_words(scores, pad_to_words(scores, block.keys, splat(-INFINITY)),
+                     [&](Vector score) HWY_ATTR {
+                       const auto [power, fraction] =
+                           split_exponent(hn::Max(hn::MulSub(score, factor, shift), splat(-32)));
+                       const Vector rest = rough_exp2(fraction);
+                       sum = hn::MulAdd(power, rest, sum);
+                       return rounded(power, rest);
+                     });
+    const Vector maximum = hn::Max(load(block.maxima + query), peak);
+    const Vector scale = exp2(hn::Sub(shift, maximum));
+    store(scale, weight_scales + query);
+    advance(block, query, maximum, hn::Mul(sum, scale));
   }
 }
 
@@ -94,6 +126,8 @@ namespace sfumato::cpu::simd {
 
 SFUMATO_DISPATCH(add_mask, (const MaskBlock& block), (block))
 SFUMATO_DISPATCH(softmax_block, (const SoftmaxBlock& block), (block))
+SFUMATO_DISPATCH(rounded_softmax_block, (const SoftmaxBlock& block, float* weight_scales),
+                 (block, weight_scales))
 SFUMATO_DISPATCH(divide_columns, (Strips output, int64_t rows, int64_t queries, const float* sums),
                  (output, rows, queries, sums))
 SFUMATO_DISPATCH(softmax_gradient_block, (const SoftmaxGradientBlock& block), (block))

@@ -34,6 +34,9 @@ struct SoftmaxBlock {
 
 void softmax_block(const SoftmaxBlock& block);
 
+/// The same, but the weights become words of Int16, as by `round_columns`. NaN is not kept.
+void rounded_softmax_block(const SoftmaxBlock& block, float* weight_scales);
+
 /// The softmax's last step, after all blocks.
 void divide_columns(Strips output, int64_t rows, int64_t queries, const float* sums);
 

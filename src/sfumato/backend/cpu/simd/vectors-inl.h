@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstdint>
 
 #include "sfumato/backend/cpu/strips.h"
@@ -44,6 +45,20 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
                               : hn::StoreN(value, Floats(), to, HWY_MAX(count, 0));
 }
 
+/// Each perfect shuffle rotates the bits of an element's index by one.
+template <class Tag>
+HWY_INLINE void transpose_square(Tag tag, std::array<hn::Vec<Tag>, kLanes>& lines) {
+#pragma GCC unroll 4
+  for (int round = 1; round < kLanes; round *= 2) {
+    const auto before = lines;
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / 2; ++i) {
+      lines[2 * i] = hn::InterleaveWholeLower(tag, before[i], before[i + kLanes / 2]);
+      lines[2 * i + 1] = hn::InterleaveWholeUpper(tag, before[i], before[i + kLanes / 2]);
+    }
+  }
+}
+
 /// c0 + c1 x + c2 x² + ...
 template <class... Higher>
 HWY_INLINE Vector polynomial(Vector x, float c0, Higher... higher) {
@@ -54,18 +69,32 @@ HWY_INLINE Vector polynomial(Vector x, float c0, Higher... higher) {
   }
 }
 
-/// 2^x to 2e-7, for x up to 128. Results below the normal range are zero, and NaN stays NaN.
-/// It takes half the instructions of Highway's Exp2, which covers the subnormal range.
-HWY_INLINE Vector exp2(Vector x) {
-  x = hn::IfThenElse(hn::Lt(x, splat(-127)), splat(-127), x);
+struct SplitExponent {
+  Vector power;     ///< 2 to the nearest whole number.
+  Vector fraction;  ///< What is left, from -1/2 to 1/2.
+};
+
+/// For x from -127 to 128.
+HWY_INLINE SplitExponent split_exponent(Vector x) {
   // Adding this rounds x, and leaves the biased exponent of its power in the lowest bits.
   const Vector shifter = splat(0x1.8p23F + 127);
   const Vector shifted = hn::Add(x, shifter);
-  const Vector fraction = hn::Sub(x, hn::Sub(shifted, shifter));
   const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
-  return hn::Mul(hn::BitCast(Floats(), power),
-                 polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.055507338F, 0.009671518F,
-                            0.001326474F));
+  return {hn::BitCast(Floats(), power), hn::Sub(x, hn::Sub(shifted, shifter))};
+}
+
+/// 2^x to 2e-7, for x up to 128. Results below the normal range are zero, and NaN stays NaN.
+/// It takes half the instructions of Highway's Exp2, which covers the subnormal range.
+HWY_INLINE Vector exp2(Vector x) {
+  const auto [power, fraction] =
+      split_exponent(hn::IfThenElse(hn::Lt(x, splat(-127)), splat(-127), x));
+  return hn::Mul(power, polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.055507338F,
+                                   0.009671518F, 0.001326474F));
+}
+
+/// 2^x to 8e-5, for x from -1/2 to 1/2: enough for a result that is rounded to Int16.
+HWY_INLINE Vector rough_exp2(Vector x) {
+  return polynomial(x, 0.99992807F, 0.69326099F, 0.24261112F, 0.05517167F);
 }
 
 /// 1 + e^-x

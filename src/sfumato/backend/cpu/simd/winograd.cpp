@@ -5,7 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "sfumato/backend/cpu/simd/dispatch.h"
-#include "sfumato/backend/cpu/simd/vectors-inl.h"
+#include "sfumato/backend/cpu/simd/integers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sfumato::cpu::simd::HWY_NAMESPACE {
@@ -18,17 +18,18 @@ HWY_INLINE Vector times_plus(float factor, Vector x, Vector addend) {
 }
 
 /// Bᵀ d
-HWY_INLINE Six input_points(const Six& d) {
-  const Vector even1 = times_plus(-4, d[2], d[4]);
-  const Vector odd1 = times_plus(-4, d[1], d[3]);
-  const Vector even2 = hn::Sub(d[4], d[2]);
-  const Vector odd2 = hn::Sub(d[3], d[1]);
-  return {times_plus(4, d[0], times_plus(-5, d[2], d[4])),
-          hn::Add(even1, odd1),
-          hn::Sub(even1, odd1),
-          times_plus(2, odd2, even2),
-          times_plus(-2, odd2, even2),
-          times_plus(4, d[1], times_plus(-5, d[3], d[5]))};
+HWY_INLINE Six input_points(const Six& d, Points points) {
+  const auto [p, q] = points;
+  const Vector even1 = times_plus(-q * q, d[2], d[4]);
+  const Vector odd1 = times_plus(-q * q, d[1], d[3]);
+  const Vector even2 = times_plus(-p * p, d[2], d[4]);
+  const Vector odd2 = times_plus(-p * p, d[1], d[3]);
+  return {times_plus(-q * q, times_plus(-p * p, d[0], d[2]), even2),
+          times_plus(p, odd1, even1),
+          times_plus(-p, odd1, even1),
+          times_plus(q, odd2, even2),
+          times_plus(-q, odd2, even2),
+          times_plus(-q * q, odd2, times_plus(-p * p, d[3], d[5]))};
 }
 
 /// The rows of G.
@@ -49,18 +50,21 @@ HWY_INLINE Six weight_points(Vector g0, Vector g1, Vector g2) {
 }
 
 /// Aᵀ m
-HWY_INLINE std::array<Vector, kTile> output_pixels(const Six& m) {
+HWY_INLINE std::array<Vector, kTile> output_pixels(const Six& m, Points points) {
+  const auto [p, q] = points;
   const Vector sum1 = hn::Add(m[1], m[2]);
   const Vector difference1 = hn::Sub(m[1], m[2]);
   const Vector sum2 = hn::Add(m[3], m[4]);
   const Vector difference2 = hn::Sub(m[3], m[4]);
-  return {hn::Add(hn::Add(m[0], sum1), sum2), times_plus(2, difference2, difference1),
-          times_plus(4, sum2, sum1), hn::Add(times_plus(8, difference2, difference1), m[5])};
+  return {hn::Add(hn::Add(m[0], sum1), sum2),
+          times_plus(q, difference2, hn::Mul(splat(p), difference1)),
+          times_plus(q * q, sum2, hn::Mul(splat(p * p), sum1)),
+          times_plus(q * q * q, difference2, times_plus(p * p * p, difference1, m[5]))};
 }
 
 template <bool kNormalized>
 HWY_INLINE void transform_input_lanes(const InputTile& tile, int64_t channel, int64_t count,
-                                      float* target, int64_t stride) {
+                                      float* target, int64_t stride, Points at) {
   const Vector scale = kNormalized ? load(tile.scale + channel, count) : splat(1);
   const Vector shift = kNormalized ? load(tile.shift + channel, count) : splat(0);
   std::array<Six, kPoints> columns;
@@ -74,12 +78,12 @@ HWY_INLINE void transform_input_lanes(const InputTile& tile, int64_t channel, in
       pixels[x] = load(pixel + channel, count);
       if constexpr (kNormalized) pixels[x] = silu(hn::MulAdd(pixels[x], scale, shift));
     }
-    const Six points = input_points(pixels);
+    const Six points = input_points(pixels, at);
 #pragma GCC unroll 6
     for (int x = 0; x < kPoints; ++x) columns[x][y] = points[x];
   }
   for (int x = 0; x < kPoints; ++x) {
-    const Six points = input_points(columns[x]);
+    const Six points = input_points(columns[x], at);
 #pragma GCC unroll 6
     for (int y = 0; y < kPoints; ++y) store(points[y], target + (y * kPoints + x) * stride);
   }
@@ -87,7 +91,7 @@ HWY_INLINE void transform_input_lanes(const InputTile& tile, int64_t channel, in
 
 template <bool kNormalized>
 void transform_input_tile(const InputTile& tile, const InputTile& upcoming, int64_t channels,
-                          const Transformed& target, int64_t row) {
+                          const Transformed& target, int64_t row, Points points) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     if (channel % kStrip == 0) {
       // The first two columns are shared with the tile before.
@@ -101,9 +105,10 @@ void transform_input_tile(const InputTile& tile, const InputTile& upcoming, int6
     }
     float* first = target.first.at(row, channel);
     if (channel + kLanes <= channels) {  // A constant count spares the checks.
-      transform_input_lanes<kNormalized>(tile, channel, kLanes, first, target.stride);
+      transform_input_lanes<kNormalized>(tile, channel, kLanes, first, target.stride, points);
     } else {
-      transform_input_lanes<kNormalized>(tile, channel, channels - channel, first, target.stride);
+      transform_input_lanes<kNormalized>(tile, channel, channels - channel, first, target.stride,
+                                         points);
     }
   }
 }
@@ -133,13 +138,47 @@ void transform_taps(const PackedTaps& taps, int point, const Transformed& target
   }
 }
 
+/// G g at the balanced points, but for kWeightFactors.
+HWY_INLINE std::array<HalfVector, kPoints> weight_points(HalfVector g0, HalfVector g1,
+                                                         HalfVector g2) {
+  const auto times = [](float factor, HalfVector g) HWY_ATTR {
+    return hn::MulFixedPoint15(hn::Set(Halves(), static_cast<int16_t>(factor * 0x1p15F)), g);
+  };
+  constexpr float kP = kBalancedPoints.p;
+  const HalfVector odd = times(kP, g1);
+  const HalfVector even1 = hn::Add(g0, times(kP * kP, g2));
+  const HalfVector even2 = hn::Add(g2, times(kP * kP, g0));
+  return {g0, hn::Add(even1, odd), hn::Sub(even1, odd), hn::Add(even2, odd), hn::Sub(even2, odd),
+          g2};
+}
+
+template <int kPoint>
+void transform_integer_taps(const IntegerTaps& taps, Words target) {
+  const auto [first_tap, tap, words] = taps;
+  for (int64_t column = 0; column < kPanel; column += kStrip) {
+    const Word* from = first_tap.at(0, column);
+    Word* to = target.at(0, column);
+    for (const Word* end = from + words * kStrip; from < end; from += kLanes, to += kLanes) {
+      std::array<HalfVector, 3> g;
+#pragma GCC unroll 3
+      for (int x = 0; x < 3; ++x) {
+        g[x] = weight_points(as_halves(load(from + x * tap)), as_halves(load(from + (x + 3) * tap)),
+                             as_halves(load(from + (x + 6) * tap)))[kPoint];
+      }
+      const auto points = weight_points(g[0], g[1], g[2]);
+#pragma GCC unroll 6
+      for (int x = 0; x < kPoints; ++x) store(as_words(points[x]), to + 2 * x * target.stride);
+    }
+  }
+}
+
 }  // namespace
 
 void transform_input(const InputTile& tile, const InputTile& upcoming, int64_t channels,
-                     const Transformed& target, int64_t row) {
+                     const Transformed& target, int64_t row, Points points) {
   const auto transform =
       tile.scale != nullptr ? transform_input_tile<true> : transform_input_tile<false>;
-  transform(tile, upcoming, channels, target, row);
+  transform(tile, upcoming, channels, target, row, points);
 }
 
 void transform_weights(const PackedTaps& taps, int point, const Transformed& target) {
@@ -150,8 +189,15 @@ void transform_weights(const PackedTaps& taps, int point, const Transformed& tar
   transform(taps, point, target);
 }
 
+void transform_integer_weights(const IntegerTaps& taps, int point, Words target) {
+  static constexpr std::array kRows{transform_integer_taps<0>, transform_integer_taps<1>,
+                                    transform_integer_taps<2>, transform_integer_taps<3>,
+                                    transform_integer_taps<4>, transform_integer_taps<5>};
+  kRows[point](taps, target);
+}
+
 void transform_output(const Transformed& source, int64_t row, int64_t channels,
-                      const OutputTile& tile) {
+                      const OutputTile& tile, Points points) {
   const auto [target, residual, gains, biases, row_stride, pixel_stride, height, width, rectifier] =
       tile;
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
@@ -163,14 +209,14 @@ void transform_output(const Transformed& source, int64_t row, int64_t channels,
       Six column;
 #pragma GCC unroll 6
       for (int y = 0; y < kPoints; ++y) column[y] = load(sums + (y * kPoints + x) * source.stride);
-      const auto pixels = output_pixels(column);
+      const auto pixels = output_pixels(column, points);
 #pragma GCC unroll 4
       for (int y = 0; y < kTile; ++y) rows[y][x] = pixels[y];
     }
     const Vector gain = gains != nullptr ? load(gains + channel, count) : splat(1);
     const Vector bias = biases != nullptr ? load(biases + channel, count) : splat(0);
     for (int y = 0; y < height; ++y) {
-      const auto pixels = output_pixels(rows[y]);
+      const auto pixels = output_pixels(rows[y], points);
 #pragma GCC unroll 4
       for (int x = 0; x < kTile; ++x) {
         if (x >= width) break;
@@ -191,13 +237,16 @@ namespace sfumato::cpu::simd {
 
 SFUMATO_DISPATCH(transform_input,
                  (const InputTile& tile, const InputTile& upcoming, int64_t channels,
-                  const Transformed& target, int64_t row),
-                 (tile, upcoming, channels, target, row))
+                  const Transformed& target, int64_t row, Points points),
+                 (tile, upcoming, channels, target, row, points))
+SFUMATO_DISPATCH(transform_integer_weights, (const IntegerTaps& taps, int point, Words target),
+                 (taps, point, target))
 SFUMATO_DISPATCH(transform_weights, (const PackedTaps& taps, int point, const Transformed& target),
                  (taps, point, target))
 SFUMATO_DISPATCH(transform_output,
-                 (const Transformed& source, int64_t row, int64_t channels, const OutputTile& tile),
-                 (source, row, channels, tile))
+                 (const Transformed& source, int64_t row, int64_t channels, const OutputTile& tile,
+                  Points points),
+                 (source, row, channels, tile, points))
 
 }  // namespace sfumato::cpu::simd
 #endif
