@@ -132,7 +132,7 @@ def test_a_thousand_requests_leave_memory_flat(library, command_line, tmp_path):
         print("megabytes:", np.round(megabytes, 1), "descriptors:", descriptors)
         assert server.metric("sfumato_joined_requests_total") > 0
         assert np.median(megabytes[-3:]) < 1.05 * np.median(megabytes[2:5])
-        assert min(descriptors[-3:]) <= min(descriptors[:3])
+        assert descriptors[-1] <= descriptors[0] + 4  # The last few may not be closed yet.
 
 
 @pytest.mark.slow

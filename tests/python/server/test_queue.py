@@ -1,9 +1,11 @@
 """Jobs: their turns, batches, memory, failures and ends."""
 
 import io
+import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pictures
@@ -62,21 +64,19 @@ def test_the_defaults_are_those_of_the_command_line(server):
 
 
 @pytest.mark.parametrize(("model", "cfg"), [("base", 5), ("base", 1), ("xl", 5)])
-def test_requests_share_a_batch_and_each_gets_its_own_pixels(server, command_line, model, cfg):
+def test_requests_share_a_batch_and_each_gets_its_own_pixels(library, command_line, model, cfg):
     # The last prompt is longer by a chunk, and the negative one is zeros for SDXL if it is absent.
     asked = [("a fox", None, 1), ("an owl", "snow", 9), ("a fox", None, 4), ("a fox " * 40, None, 1)]
-    size = {"width": 200, "height": 136}  # Its rows do not divide evenly among the kernels' blocks.
-    before = server.metric("sfumato_joined_requests_total")
-    with busy(server):
-        jobs = [
-            submit(server, prompt=prompt, negative=negative, seed=seed, model=model, cfg=cfg, **size)
-            for prompt, negative, seed in asked
-        ]
-        assert [server.get(job).json()["ahead"] for job in jobs] == [1, 2, 3, 4]
-    for job, (prompt, negative, seed) in zip(jobs, asked, strict=True):
-        expected = command_line(prompt, model, negative=negative, seed=seed, cfg=cfg, size="200x136")
-        assert_array_equal(drawn(server, job), expected)
-    assert server.metric("sfumato_joined_requests_total") == before + 3
+    # Three threads divide the rows of this size in one way for one image, and in another for three.
+    with serve("--models", library, "--threads", 3) as server:
+        shared = {"model": model, "cfg": cfg, "width": 200, "height": 136}
+        with busy(server):
+            jobs = [submit(server, prompt=p, negative=n, seed=s, **shared) for p, n, s in asked]
+            assert [server.get(job).json()["ahead"] for job in jobs] == [1, 2, 3, 4]
+        for job, (prompt, negative, seed) in zip(jobs, asked, strict=True):
+            options = {"negative": negative, "seed": seed, "cfg": cfg, "size": "200x136", "threads": 3}
+            assert_array_equal(drawn(server, job), command_line(prompt, model, **options))
+        assert server.metric("sfumato_joined_requests_total") == 3
 
 
 def test_one_of_a_batch_is_cancelled_and_the_other_goes_on(server):
@@ -98,9 +98,8 @@ def test_a_preview_looks_like_the_image(server):
 
     fields = {"prompt": "sunflower", "model": "starter", "width": 64, "height": 64, "cfg": 2}
     [image] = drawn(server, submit(server, steps=20, **fields))
-    # Each image of a job has the next seed, so a longer job would not show this one for longer.
     previews = []
-    while not previews:
+    while not previews:  # The job may end between two looks.
         job = submit(server, steps=200, **fields)
         while (state := server.get(job).json())["state"] in ("queued", "running") and not previews:
             if state["step"] > 60 and (response := server.get(f"{job}/preview")).ok:
@@ -123,7 +122,7 @@ def test_a_full_queue_answers_429_until_a_job_is_cancelled(server):
 def test_failures_leave_the_server_serving(server, command_line):
     failed = server.metric("sfumato_jobs_total", outcome="failed")
     assert "NaN" in refusal(txt2img(server, **on("damaged")), 500)
-    assert "sdxl" in refusal(txt2img(server, "<lora:ink:1>", **on("xl"))).lower()
+    assert "XL model does not have" in refusal(txt2img(server, "<lora:ink:1>", **on("xl")))
     with busy(server):  # In one batch, but for the fault of the second.
         good, bad = submit(server), submit(server, clip_skip=9)
     assert "only 3 layers" in ended(server, bad)["error"]
@@ -155,9 +154,8 @@ def test_warm_models_make_room_and_what_cannot_fit_is_refused(library, command_l
         assert server.metric("sfumato_warm_models") == 1
         assert "--max-memory allows" in refusal(txt2img(server, width=2048, height=2048))
         assert_array_equal(images_of(txt2img(server)), command_line())
-        with open(f"/proc/{server.process.pid}/status") as status:  # noqa: PTH123
-            [peak] = [int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM")]
-        assert peak <= limit
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10 <= limit
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
