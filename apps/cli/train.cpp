@@ -116,9 +116,7 @@ class Display {
 
   void show_step(const StepProgress& now) {
     step_seconds_.push_back(now.seconds);
-    show("training", now.step, now.steps,
-         fmt::format("step {}/{}, loss {:.4f}, lr {:.3g}, {:.3g} s/step", now.step, now.steps,
-                     now.smoothed_loss, now.rate, now.seconds_per_step));
+    show("training", now.step, now.steps, progress_line(now));
   }
 
   void show_validation(int64_t step, const Measurements& results) {
