@@ -74,6 +74,7 @@ file(GLOB program_sources CONFIGURE_DEPENDS apps/cli/*.cpp apps/server/*.cpp)
 add_executable(sfumato ${program_sources})
 target_include_directories(sfumato SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11 OpenSSL::Crypto)
+add_subdirectory(apps/web)
 
 # The sanitizer cannot see oneTBB's locks, so the kernels are left as they are, and given one thread.
 if(SFUMATO_THREAD_SANITIZE)

@@ -6,6 +6,7 @@
 #include "sfumato/core/system_memory.h"
 #include "sfumato/core/version.h"
 #include "sfumato/diffusion/model_folder.h"
+#include "studio.h"
 
 namespace sfumato::server {
 namespace {
@@ -100,7 +101,7 @@ struct Server::State {
          .summary = "This description.",
          .handle = [this](const HttpRequest&) { return HttpResponse::json(description); }}};
     for (const Routes& part : {a1111_drawing_routes(api), a1111_state_routes(api),
-                               openai_routes(api), job_routes(api)}) {
+                               openai_routes(api), job_routes(api), studio_routes(services)}) {
       all.insert(all.end(), part.begin(), part.end());
     }
     description = openapi_description(all);

@@ -18,7 +18,7 @@ constexpr double kRefinerStart = 0.8;
 
 /// The request, with what it leaves open taken from a sfumato.json. Its size goes to `native`.
 Request with_preferences(Request request, const Config& preferences, ImageSize& native) {
-  preferences.expect_only({"size", "steps", "cfg", "sampler", "schedule", "train"});
+  preferences.expect_only({"size", "steps", "cfg", "sampler", "schedule", "prompts", "train"});
   Request preferred = {.steps = preferences.find<int>("steps"),
                        .guidance = preferences.find<double>("cfg")};
   const auto size = preferences.find<std::string>("size");
