@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <vector>
 
 #include "sfumato/core/buffer.h"
 
@@ -18,10 +20,21 @@ class Arena {
     return buffer_->address();
   }
 
-  void release() { buffer_.reset(); }
+  /// Offers the memory of a value that was replaced to the next plan's outputs. A training step
+  /// replaces all weights and moments, and new pages for them cost more than their arithmetic.
+  void offer(std::shared_ptr<Buffer> spare);
+
+  /// Uninitialised buffers. Spares that fit none of them are freed first, so no peak is raised.
+  std::vector<std::shared_ptr<Buffer>> outputs(const std::vector<int64_t>& sizes, Device* device);
+
+  void release() {
+    buffer_.reset();
+    spares_.clear();
+  }
 
  private:
   std::shared_ptr<Buffer> buffer_;
+  std::multimap<int64_t, std::shared_ptr<Buffer>> spares_;  ///< By size.
 };
 
 }  // namespace sfumato

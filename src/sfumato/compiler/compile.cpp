@@ -176,7 +176,12 @@ Tensors Compiled::operator()(const Tensors& inputs) const {
   for (const Variable& variable : read) arguments.push_back(value_for_plan(variable));
   Tensors results = plan->run(arguments);
   const size_t returned = results.size() - assigned.size();
-  for (size_t i = 0; i < assigned.size(); ++i) assigned[i].assign(results[returned + i]);
+  arguments.clear();
+  for (size_t i = 0; i < assigned.size(); ++i) {
+    auto replaced = assigned[i].value().storage().buffer;
+    assigned[i].assign(results[returned + i]);
+    state_->options.arena->offer(std::move(replaced));
+  }
   results.resize(returned);
   return results;
 }

@@ -226,10 +226,12 @@ Tensors Plan::run(const Tensors& inputs) {
   load();
   Tensors dense;
   for (const Tensor& input : inputs) dense.push_back(as_row_major(input));
+  std::vector<int64_t> sizes;
+  for (const auto& [block, type] : schedule.outputs) sizes.push_back(type.bytes());
   Tensors outputs;
-  for (const auto& [block, type] : schedule.outputs) {
-    outputs.emplace_back(
-        type, Storage{Buffer::allocate(type.bytes(), schedule.device), {row_major(type.shape)}});
+  for (auto& buffer : state_->arena->outputs(sizes, schedule.device)) {
+    const TensorType& type = schedule.outputs[outputs.size()].second;
+    outputs.emplace_back(type, Storage{std::move(buffer), {row_major(type.shape)}});
   }
 
   Tensors steady;

@@ -86,6 +86,23 @@ TEST(Compile, AFailedTraceOrRunLeavesTheEngineUsable) {
   EXPECT_EQ(pick({full({1}, 2, I64)})[0].item(), 2);
 }
 
+TEST(Compile, ReusesTheMemoryOfAReplacedValueOnlyIfNobodyHoldsIt) {
+  const Variable count(Tensor::from(std::vector<float>(8), {8}));
+  const Compiled step = compile([&](const Tensors&) {
+    count.assign(count.value() + 1);
+    return Tensors{};
+  });
+  const std::weak_ptr first = count.value().storage().buffer;
+  step({});
+  const Tensor view = slice(count.value(), 0, 2, 4);
+  step({});
+  EXPECT_EQ(count.value().storage().buffer, first.lock());
+  step({});
+  step({});
+  EXPECT_EQ(view.to_vector(), std::vector<float>(2, 1));
+  EXPECT_EQ(count.value().to_vector(), std::vector<float>(8, 4));
+}
+
 TEST(Compile, ReadsVariablesAtEachCallAndAssignsThemAtItsEnd) {
   const Variable a(full({}, 1));
   const Variable b(full({}, 10));
