@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
+#include "sfumato/backend/cpu/simd/rows.h"
 #include "sfumato/backend/cpu/strips.h"
 #include "sfumato/backend/cpu/threads.h"
 #include "sfumato/backend/cpu/walk.h"
@@ -45,36 +47,62 @@ class StripPacker {
 
   template <class T>
   void pack(const T* source, T* target) const {
-    const int64_t strips = strip_count(columns_);
-    threads_.ranges(
-        std::ssize(matrices_) * strips, rows() * kStrip, [&](int64_t begin, int64_t end, int) {
-          for (int64_t strip = begin; strip < end; ++strip) {
-            const int64_t column = strip % strips * kStrip;
-            pack_strip(source + matrices_[strip / strips] + column * column_stride_,
-                       std::min(kStrip, columns_ - column), target + strip * strip_stride(rows()));
-          }
-        });
+    // Where a row has no gaps, several strips at a time read longer runs of it.
+    const int64_t width = column_stride_ == 1 ? 8 * kStrip : kStrip;
+    const int64_t across = ceil_div(columns_, width);
+    threads_.ranges(std::ssize(matrices_) * across, rows() * std::min(width, columns_),
+                    [&](int64_t begin, int64_t end, int) {
+                      for (int64_t task = begin; task < end; ++task) {
+                        const int64_t matrix = task / across;
+                        const int64_t column = task % across * width;
+                        const StripsOf<T> whole{target + matrix * strips_size(rows(), columns_),
+                                                strip_stride(rows())};
+                        pack_columns(source + matrices_[matrix] + column * column_stride_,
+                                     std::min(width, columns_ - column), whole.from(0, column));
+                      }
+                    });
   }
 
  private:
   int64_t rows() const { return std::ssize(row_runs_) * run_length_; }
 
+  /// Whether each column is stored without gaps, as a layer's filters are.
+  bool has_dense_columns() const {
+    return column_stride_ != 1 && row_stride_ == std::ssize(row_runs_) &&
+           std::ranges::equal(row_runs_, std::views::iota(int64_t{0}, row_stride_));
+  }
+
   template <class T>
-  void pack_strip(const T* source, int64_t width, T* target) const {
-    const int64_t step = column_stride_;
-    for (const int64_t run : row_runs_) {
-      for (int64_t row = 0; row < run_length_; ++row, target += kStrip) {
-        const T* from = source + run + row * row_stride_;
-        if (width < kStrip) {
-          std::memset(target, 0, kStrip * sizeof(T));
-          for (int64_t i = 0; i < width; ++i) target[i] = from[i * step];
-        } else if (step == 1) {
-          std::memcpy(target, from, kStrip * sizeof(T));
-        } else {
-#pragma GCC unroll 16
-          for (int64_t i = 0; i < kStrip; ++i) target[i] = from[i * step];
+  void pack_columns(const T* source, int64_t count, StripsOf<T> target) const {
+    if (sizeof(T) == sizeof(float) && has_dense_columns()) {
+      simd::transpose_filters(
+          {reinterpret_cast<const float*>(source), column_stride_, count, run_length_, row_stride_},
+          reinterpret_cast<float*>(target.data));
+      return;
+    }
+    for (int64_t row = 0; row < run_length_; ++row) {
+      for (size_t run = 0; run < row_runs_.size(); ++run) {
+        const T* from = source + row_runs_[run] + row * row_stride_;
+        for (int64_t column = 0; column < count; column += kStrip) {
+          __builtin_prefetch(from + column + 8 * row_stride_, 0, 2);
+          pack_line(from + column * column_stride_, count - column,
+                    target.at(run * run_length_ + row, column));
         }
       }
+    }
+  }
+
+  template <class T>
+  void pack_line(const T* from, int64_t width, T* target) const {
+    const int64_t step = column_stride_;
+    if (width < kStrip) {
+      std::memset(target, 0, kStrip * sizeof(T));
+      for (int64_t i = 0; i < width; ++i) target[i] = from[i * step];
+    } else if (step == 1) {
+      std::memcpy(target, from, kStrip * sizeof(T));
+    } else {
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kStrip; ++i) target[i] = from[i * step];
     }
   }
 

@@ -81,6 +81,19 @@ void narrow_run(const float* source, int64_t count, T* target) {
   }
 }
 
+HWY_INLINE void transpose_square(std::array<Vector, kLanes>& lines) {
+  // Each perfect shuffle rotates the bits of an element's index by one.
+#pragma GCC unroll 4
+  for (int round = 1; round < kLanes; round *= 2) {
+    const std::array<Vector, kLanes> before = lines;
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / 2; ++i) {
+      lines[2 * i] = hn::InterleaveWholeLower(Floats(), before[i], before[i + kLanes / 2]);
+      lines[2 * i + 1] = hn::InterleaveWholeUpper(Floats(), before[i], before[i + kLanes / 2]);
+    }
+  }
+}
+
 template <class T>
 void transpose_strips(StripsOf<const T> source, int64_t rows, int64_t columns, Strips target) {
   for (int64_t row = 0; row < strip_count(rows) * kStrip; row += kLanes) {
@@ -90,16 +103,7 @@ void transpose_strips(StripsOf<const T> source, int64_t rows, int64_t columns, S
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i)
         lines[i] = row + i < rows ? load(from + i * kStrip) : splat(0);
-      // Each perfect shuffle rotates the bits of an element's index by one.
-#pragma GCC unroll 4
-      for (int round = 1; round < kLanes; round *= 2) {
-        const std::array<Vector, kLanes> before = lines;
-#pragma GCC unroll 8
-        for (int i = 0; i < kLanes / 2; ++i) {
-          lines[2 * i] = hn::InterleaveWholeLower(Floats(), before[i], before[i + kLanes / 2]);
-          lines[2 * i + 1] = hn::InterleaveWholeUpper(Floats(), before[i], before[i + kLanes / 2]);
-        }
-      }
+      transpose_square(lines);
       float* to = target.at(column, row);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) {
@@ -270,6 +274,27 @@ void transpose(const TypedStrips& source, int64_t rows, int64_t columns, Strips 
                                 : as(float());
 }
 
+void transpose_filters(const Filters& filters, float* strip) {
+  const auto [source, stride, count, channels, taps] = filters;
+  const int64_t length = channels * taps;
+  for (int64_t lane = 0; lane < kStrip; lane += kLanes) {
+    for (int64_t done = 0, channel = 0, tap = 0; done < length; done += kLanes) {
+      std::array<Vector, kLanes> lines;
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) {
+        const float* from = source + (lane + i) * stride + done;
+        __builtin_prefetch(from + 4 * kStrip, 0, 2);
+        lines[i] = lane + i < count ? load(from, length - done) : splat(0);
+      }
+      transpose_square(lines);
+      for (int64_t i = 0; i < std::min(kLanes, length - done); ++i) {
+        store(lines[i], strip + (tap * channels + channel) * kStrip + lane);
+        if (++tap == taps) tap = 0, ++channel;
+      }
+    }
+  }
+}
+
 void narrow(const float* source, int64_t count, DType dtype, std::byte* target) {
   dtype == DType::F16 ? narrow_run(source, count, reinterpret_cast<hwy::float16_t*>(target))
                       : narrow_run(source, count, reinterpret_cast<hwy::bfloat16_t*>(target));
@@ -294,6 +319,7 @@ SFUMATO_DISPATCH(narrow, (const float* source, int64_t count, DType dtype, std::
 SFUMATO_DISPATCH(transpose,
                  (const TypedStrips& source, int64_t rows, int64_t columns, Strips target),
                  (source, rows, columns, target))
+SFUMATO_DISPATCH(transpose_filters, (const Filters& filters, float* strip), (filters, strip))
 SFUMATO_DISPATCH(copy_into_row, (const float* source, int64_t count, Strips target, int64_t column),
                  (source, count, target, column))
 SFUMATO_DISPATCH(keep_highest, (const Contest& contest), (contest))

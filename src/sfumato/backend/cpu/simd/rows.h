@@ -59,6 +59,18 @@ struct Contest {
 
 void keep_highest(const Contest& contest);
 
+/// At most 16 filters, each [channels, taps] without gaps.
+struct Filters {
+  const float* first;
+  int64_t stride;
+  int64_t count;
+  int64_t channels;
+  int64_t taps;
+};
+
+/// Makes them the columns of one strip, with the rows (tap, channel), and zeroes its other columns.
+void transpose_filters(const Filters& filters, float* strip);
+
 /// Strips of F32, F16 or BF16.
 struct TypedStrips {
   const void* data;
