@@ -5,6 +5,7 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <map>
@@ -19,6 +20,7 @@ namespace sfumato {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr int kMostRuns = 16;
 
 // Fewer elements than this are not worth a task of their own.
 constexpr int64_t kTaskElements = 16384;
@@ -76,11 +78,28 @@ void Threads::each(int64_t tasks, const std::function<void(int64_t, int)>& body)
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  std::atomic<int64_t> next{0};
-  const auto work = [&](int thread) {
-    for (int64_t task = next++; task < tasks; task = next++) body(task, thread);
+  // Each thread starts on a run of tasks of its own, and then helps with the others'. So it mostly
+  // reads what it wrote in the kernel before, and what it has fetched ahead.
+  struct alignas(64) Run {
+    std::atomic<int64_t> next;
+    int64_t end;
   };
   const auto threads = static_cast<int>(std::min<int64_t>(tasks, count_));
+  const int run_count = std::min(threads, kMostRuns);
+  std::array<Run, kMostRuns> runs;
+  for (int i = 0; i < run_count; ++i) {
+    const Share share(tasks, run_count, i);
+    runs[i].next.store(share.begin, std::memory_order_relaxed);
+    runs[i].end = share.end;
+  }
+  const auto work = [&](int thread) {
+    for (int i = 0; i < run_count; ++i) {
+      Run& run = runs[(thread + i) % run_count];
+      while (run.next < run.end) {
+        if (const int64_t task = run.next++; task < run.end) body(task, thread);
+      }
+    }
+  };
   team_->arena.execute([&] { tbb::parallel_for(0, threads, work, tbb::simple_partitioner()); });
 }
 
