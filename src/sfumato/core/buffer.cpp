@@ -36,12 +36,20 @@ void raise_peak(int64_t bytes) {
   }
 }
 
+/// glibc's `aligned_alloc` has no cache for each thread, and takes a quarter of a small op's time.
+/// So this takes a longer block, and notes the distance to its start in the byte before the data.
+void* obtain_on_heap(int64_t bytes) {
+  auto* block = static_cast<std::byte*>(std::malloc(bytes + Buffer::kAlignment));
+  if (block == nullptr) return nullptr;
+  const auto skip = Buffer::kAlignment - reinterpret_cast<uintptr_t>(block) % Buffer::kAlignment;
+  block[skip - 1] = static_cast<std::byte>(skip);
+  return block + skip;
+}
+
 std::byte* obtain(int64_t bytes) {
-  void* data =
-      bytes >= kOwnPagesBytes
-          ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-          : std::aligned_alloc(Buffer::kAlignment,
-                               round_up(std::max<int64_t>(bytes, 1), Buffer::kAlignment));
+  void* data = bytes >= kOwnPagesBytes ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                                       : obtain_on_heap(bytes);
   if (data == nullptr || data == MAP_FAILED) {
     throw OutOfMemory(fmt::format("out of memory: could not allocate {} bytes", bytes));
   }
@@ -55,7 +63,7 @@ struct GiveBack {
     if (bytes >= kOwnPagesBytes) {
       munmap(data, bytes);
     } else {
-      std::free(data);
+      std::free(data - static_cast<int>(data[-1]));
     }
   }
 

@@ -12,7 +12,6 @@ namespace sfumato {
 namespace {
 
 constexpr size_t kCachedKernels = 4096;
-constexpr size_t kStackWorkspaceBytes = 16 << 10;
 
 /// Formatting the numbers would take longer than a small op does.
 void append_bytes(std::string& key, std::span<const int64_t> numbers) {
@@ -39,40 +38,51 @@ std::shared_ptr<const Kernel> cached_kernel(const Backend& backend, const Node& 
   });
 }
 
-/// A kernel's workspace. Allocating a small one would take longer than its kernel does.
-class Workspace {
+/// Memory for one kernel's workspace and converted inputs. Allocating small ones would take longer
+/// than the kernel does.
+class Scratch {
  public:
-  Workspace(int64_t bytes, Device* device)
-      : large_(bytes > (device != nullptr ? 0 : std::ssize(small_))
-                   ? Buffer::allocate(bytes, device)
-                   : nullptr) {}
+  explicit Scratch(Device* device) : device_(device) {
+    if (!*room_) *room_ = std::make_unique_for_overwrite<Room>();
+  }
 
-  std::byte* data() { return large_ ? large_->address() : small_.data(); }
+  std::byte* take(int64_t bytes) {
+    if (bytes > (device_ != nullptr ? 0 : kRoomBytes - used_)) {
+      return buffers_.emplace_back(Buffer::allocate(bytes, device_))->address();
+    }
+    return (*room_)->bytes.data() +
+           std::exchange(used_, used_ + round_up(bytes, Buffer::kAlignment));
+  }
+
+  const std::byte* address_of(const Tensor& input) {
+    if (device_ == nullptr) return input.data();
+    const Tensor there = on_device(*device_, input);
+    buffers_.push_back(there.storage().buffer);
+    return device_address(there);
+  }
 
  private:
-  alignas(Buffer::kAlignment) std::array<std::byte, kStackWorkspaceBytes> small_;
-  std::shared_ptr<Buffer> large_;
+  static constexpr int64_t kRoomBytes = 128 << 10;
+
+  struct alignas(Buffer::kAlignment) Room {
+    std::array<std::byte, kRoomBytes> bytes;
+  };
+
+  Device* device_;
+  Recycled<std::unique_ptr<Room>> room_;
+  int64_t used_ = 0;
+  std::vector<std::shared_ptr<Buffer>> buffers_;
 };
 
-using Copies = std::vector<std::shared_ptr<Buffer>>;
-
-const std::byte* address_on(Device* device, const Tensor& input, Copies& copies) {
-  if (device == nullptr) return input.data();
-  const Tensor there = on_device(*device, input);
-  copies.push_back(there.storage().buffer);
-  return device_address(there);
-}
-
 std::vector<Storage> run(const Kernel& kernel, const Node& node, Device* device) {
-  Copies copies;
+  Scratch scratch(device);
   Recycled<std::vector<const std::byte*>> inputs;
   inputs->clear();
   for (size_t index = 0; index < node.inputs.size(); ++index) {
-    inputs->push_back(kernel.idle ? nullptr : address_on(device, node.inputs[index], copies));
+    inputs->push_back(kernel.idle ? nullptr : scratch.address_of(node.inputs[index]));
     if (const auto& conversion = kernel.conversions[index]) {
-      copies.push_back(Buffer::allocate(conversion->bytes, device));
-      conversion->run(inputs->back(), copies.back()->address());
-      inputs->back() = copies.back()->address();
+      std::byte* converted = scratch.take(conversion->bytes);
+      conversion->run(std::exchange(inputs->back(), converted), converted);
     }
   }
   std::vector<Storage> results;
@@ -83,8 +93,8 @@ std::vector<Storage> run(const Kernel& kernel, const Node& node, Device* device)
         {Buffer::allocate(node.types[index].bytes(), device), {kernel.output_strides[index]}});
     outputs->push_back(results.back().buffer->address());
   }
-  Workspace workspace(kernel.workspace_bytes, device);
-  checked(node.op->name, node.inputs, [&] { kernel.run({*inputs, *outputs, workspace.data()}); });
+  std::byte* workspace = scratch.take(kernel.workspace_bytes);
+  checked(node.op->name, node.inputs, [&] { kernel.run({*inputs, *outputs, workspace}); });
   return results;
 }
 

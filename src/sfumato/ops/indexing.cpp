@@ -74,9 +74,10 @@ const Op op::concat{
       const int axis = attributes.as<Along>().axis;
       int64_t length = 0;
       for (const TensorType& part : inputs) {
-        require(part.rank() == inputs[0].rank() &&
-                    with_length(part, axis, 0) == with_length(inputs[0], axis, 0),
-                "the parts may differ only along axis {}", axis);
+        require(
+            part == inputs[0] || (part.rank() == inputs[0].rank() &&
+                                  with_length(part, axis, 0) == with_length(inputs[0], axis, 0)),
+            "the parts may differ only along axis {}", axis);
         length += part.shape[axis];
       }
       return {with_length(inputs[0], axis, length)};
@@ -184,6 +185,7 @@ Tensor concat(const Tensors& parts, int axis) {
   DType dtype = DType::Bool;
   for (const Tensor& part : parts) dtype = promote(dtype, part.dtype());
   Tensors inputs;
+  inputs.reserve(parts.size());
   for (const Tensor& part : parts) inputs.push_back(cast(part, dtype));
   return apply(op::concat, std::move(inputs), op::Along{axis});
 }
