@@ -43,7 +43,10 @@ find_library(LMDB_LIBRARY lmdb REQUIRED)  # conda-forge's build has no pkg-confi
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/sfumato/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/sfumato/backend/cpu/*.cpp)
-set_source_files_properties(${kernel_sources} src/sfumato/core/dtype.cpp
+# Every eager op passes through these.
+file(GLOB eager_sources src/sfumato/core/*.cpp)
+list(FILTER eager_sources INCLUDE REGEX "/(buffer|dtype|eager|layout|op|shape|tensor)\\.cpp$")
+set_source_files_properties(${kernel_sources} ${eager_sources} src/sfumato/ops/views.cpp
                             PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd")
 # Kernels are built for the baseline, AVX2 and AVX-512, or NEON; the program picks when it runs.
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_DEFINITIONS
