@@ -61,13 +61,14 @@ def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="./run bench classifiers", description=__doc__)
     parser.add_argument("--models", nargs="+", choices=_MODELS, default=list(_MODELS))
     parser.add_argument("--batch", type=int, default=8, help="default: 8")
+    parser.add_argument("--size", type=int, help="default: 224 pixels a side, or 128 tokens")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--threads", type=int, default=os.process_cpu_count())
     parser.add_argument("--profile", action="store_true", help="list Sfumato's kernels instead")
     arguments = parser.parse_args(words)
     batch, rounds, threads = arguments.batch, arguments.rounds, arguments.threads
-    if min(batch, rounds, threads) < 1:
-        parser.error("--batch, --rounds and --threads must be positive")
+    if min(batch, rounds, threads) < 1 or (arguments.size is not None and arguments.size < 1):
+        parser.error("--batch, --size, --rounds and --threads must be positive")
     torch.set_num_threads(threads)
 
     if not arguments.profile:
@@ -77,7 +78,8 @@ def main(words: list[str]) -> None:
             "| Model | Job | Sfumato (s) | PyTorch (s) | PyTorch / Sfumato |\n" + "|---" * 5 + "|"
         )
     for name in arguments.models:
-        class_name, settings, size = _MODELS[name]
+        class_name, settings, usual_size = _MODELS[name]
+        size = arguments.size or usual_size
         kind = getattr(transformers, class_name)
         config = kind.config_class(**settings)
         for job in ("infer", "train"):
