@@ -17,6 +17,7 @@ constexpr int64_t kWidePanel = 4 * kStrip;
 
 // Enough to pay for fetching the weights.
 constexpr int64_t kBlockPixels = 408;
+constexpr int64_t kFewestPixels = 48;
 
 // Up to here, Winograd's transforms cost more than they save.
 constexpr int64_t kFewChannels = 4;
@@ -36,11 +37,11 @@ struct DirectConv {
       }
     }
     // Threads share out the larger operand, so that it is fetched once.
-    if (stencil.pixel_count() > sums.target[1] || panels < threads.count()) {
-      const int64_t work = stencil.pixel_count() * sums.target[1] * ceil_div(depth, kStrip);
-      blocks = round_up(blocks, std::min<int64_t>(threads.count(), threads.pieces(work, 1)));
-      blocks = std::min(blocks, stencil.pixel_count());
-    }
+    const int64_t count = stencil.pixel_count();
+    const int64_t busy = std::min<int64_t>(
+        threads.count(), threads.pieces(count * sums.target[1], ceil_div(depth, kStrip)));
+    const int64_t by_pixels = count > sums.target[1] ? std::min(busy, count / kFewestPixels) : 1;
+    blocks = std::min(round_up(blocks, std::max(by_pixels, ceil_div(busy, panels))), count);
     panel_parts = threads.parts_to_balance(blocks, panels);
     pixels = workspace.per_thread<simd::Pixel>(ceil_div(stencil.pixel_count(), blocks), threads);
     workspace.limit_to(blocks * panel_parts);

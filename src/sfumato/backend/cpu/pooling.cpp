@@ -24,7 +24,8 @@ struct MaxPool {
         results(pixels_of(node.types[0].shape)),
         taps(element_count(node.attributes.as<PoolOptions>().kernel)),
         maxima(workspace.per_thread(channels, threads)),
-        places(workspace.per_thread<int32_t>(channels, threads)) {
+        places(workspace.per_thread<int32_t>(channels, threads)),
+        window(workspace.per_thread<int32_t>(taps, threads)) {
     workspace.limit_to(threads.pieces(batch * results, channels * taps));
   }
 
@@ -35,11 +36,11 @@ struct MaxPool {
         float* highest =
             gives_indices ? maxima.in(arguments, thread) : arguments.output() + result * channels;
         int32_t* place = places.in(arguments, thread);
-        bool is_first = true;
-        windows.for_each_pixel(result % results, [&](int64_t pixel) {
-          simd::keep_highest({sample + pixel * channels, channels, static_cast<int32_t>(pixel),
-                              std::exchange(is_first, false), highest, place});
-        });
+        int32_t* const first = window.in(arguments, thread);
+        int32_t* end = first;
+        windows.for_each_pixel(result % results,
+                               [&](int64_t pixel) { *end++ = static_cast<int32_t>(pixel); });
+        simd::find_highest({sample, channels, {first, end}, highest, place});
         if (gives_indices) {
           std::copy_n(place, channels, arguments.output<int64_t>() + result * channels);
         }
@@ -58,6 +59,7 @@ struct MaxPool {
   int64_t taps;
   Workspace::PerThread<float> maxima;
   Workspace::PerThread<int32_t> places;
+  Workspace::PerThread<int32_t> window;
 };
 
 bool accepts(const Node& node) {

@@ -6,7 +6,7 @@
 #include "sfumato/backend/cpu/conversions.h"
 #include "sfumato/backend/cpu/stencil.h"
 #include "sfumato/backend/cpu/upcoming.h"
-#include "sfumato/backend/cpu/workspace.h"
+#include "sfumato/backend/cpu/winograd_products.h"
 
 namespace sfumato::cpu {
 namespace {
@@ -35,7 +35,9 @@ struct Blocks {
         block_channels(even_share(channels, most_channels)),
         across(ceil_div(channels, block_channels)),
         blocks(ceil_div(filters, block_filters) * across),
-        parts(threads.parts_to_balance(blocks, ceil_div(depth, chunk))),
+        // Each part takes a copy of the weight, so there are few where blocks are many.
+        parts(threads.parts_to_balance(
+            blocks, std::min(ceil_div(depth, chunk), ceil_div(4 * threads.count(), blocks)))),
         block_sums(workspace.per_thread(
             strips_size(block_filters, taps * round_up(block_channels, kStrip)), threads)),
         part_sums(workspace.shared((parts - 1) * size)) {}
@@ -118,6 +120,16 @@ struct ByPatches : Blocks {
     run_all(arguments, block_channels, [&](const Block& block) { sum(arguments, block); });
   }
 
+  static void list_memory(const simd::Patches& patches, int64_t simd::Pixel::* side,
+                          Upcoming& list) {
+    for (const simd::Pixel& pixel : patches.pixels) {
+      for (const simd::Segment& segment : patches.segments) {
+        list.add(patches.image + (pixel.*side * patches.channels + segment.offset),
+                 segment.length * int64_t{sizeof(float)});
+      }
+    }
+  }
+
   void sum(const Arguments& arguments, const Block& block) const {
     const Strips a{gradients.in(arguments, block.thread), strip_stride(kChunk)};
     const Strips b{patches.in(arguments, block.thread), strip_stride(kChunk)};
@@ -138,7 +150,7 @@ struct ByPatches : Blocks {
     std::span chunk = listed_from(block.depth.begin);
     for (int64_t first = block.depth.begin; first < block.depth.end; first += kChunk) {
       const int64_t count = std::ssize(chunk);
-      simd::copy_patches({dy, filters, chunk, {&own_filters, 1}}, true, a);
+      simd::copy_patches({dy, filters, chunk, {&own_filters, 1}}, &simd::Pixel::target, a);
       stencil.for_each_region(first, chunk, [&](size_t region, auto part) {
         const Strips rows = b.from(part.data() - list, 0);
         if (std::ssize(stencil.regions[region].taps) < taps) {
@@ -146,20 +158,13 @@ struct ByPatches : Blocks {
             std::fill_n(rows.at(0, column), part.size() * kStrip, 0.F);
           }
         }
-        simd::copy_patches({x, channels, part, own_segments[region]}, false, rows);
+        simd::copy_patches({x, channels, part, own_segments[region]}, &simd::Pixel::source, rows);
       });
       if (first + kChunk < block.depth.end) {
         chunk = listed_from(first + kChunk);
-        for (const simd::Pixel& pixel : chunk) {
-          next.add(dy + pixel.target * filters, block.sums.filters * int64_t{sizeof(float)});
-        }
+        list_memory({dy, filters, chunk, {&own_filters, 1}}, &simd::Pixel::target, next);
         stencil.for_each_region(first + kChunk, chunk, [&](size_t region, auto part) {
-          for (const simd::Pixel& pixel : part) {
-            for (const simd::Segment& segment : own_segments[region]) {
-              next.add(x + (pixel.source * channels + segment.offset),
-                       segment.length * int64_t{sizeof(float)});
-            }
-          }
+          list_memory({x, channels, part, own_segments[region]}, &simd::Pixel::source, next);
         });
       }
       simd::multiply({.a = a,
@@ -192,21 +197,6 @@ struct ByWinograd : Blocks {
   static constexpr int64_t kProductFilters = 32;
   static constexpr int64_t kProductChannels = 64;
 
-  struct Matrices {
-    Matrices(Blocks& owner, int64_t rows, int64_t columns)
-        : strip(strip_stride(rows)),
-          stride(strip_stride(strips_size(rows, columns) / kStrip)),
-          array(owner.workspace.per_thread(kPositions * stride, owner.threads)) {}
-
-    simd::Transformed in(const Arguments& arguments, int thread) const {
-      return {{array.in(arguments, thread), strip}, stride};
-    }
-
-    int64_t strip;
-    int64_t stride;
-    Workspace::PerThread<float> array;
-  };
-
   static bool suits(const PixelSums& sums) {
     const Shape ones{1, 1};
     return sums.weight[2] == 3 && sums.weight[3] == 3 && sums.fused.options.stride == ones &&
@@ -220,9 +210,9 @@ struct ByWinograd : Blocks {
   explicit ByWinograd(const PixelSums& problem)
       : Blocks(problem, problem.target[0] * tiles_along(problem, 2) * tiles_along(problem, 3),
                kChunk, kSide, kSide),
-        gradients(*this, std::min(depth, kChunk), block_filters),
-        inputs(*this, std::min(depth, kChunk), block_channels),
-        products(*this, kProductFilters, kProductChannels) {
+        gradients(workspace, kPositions, std::min(depth, kChunk), block_filters, threads),
+        inputs(workspace, kPositions, std::min(depth, kChunk), block_channels, threads),
+        products(workspace, kPositions, kProductFilters, kProductChannels, threads) {
     workspace.limit_to(blocks * parts);
   }
 

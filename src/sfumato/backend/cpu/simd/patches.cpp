@@ -125,10 +125,10 @@ void multiply_patches(const PatchProduct& product) {
   }
 }
 
-void copy_patches(const Patches& patches, bool of_target, Strips target) {
+void copy_patches(const Patches& patches, int64_t Pixel::* side, Strips target) {
   const auto [image, channels, pixels, segments] = patches;
   for (const Pixel& pixel : pixels) {
-    const int64_t start = (of_target ? pixel.target : pixel.source) * channels;
+    const int64_t start = pixel.*side * channels;
     for (const Segment& segment : segments) {
       const float* source = image + (start + segment.offset);
       float* line = target.at(0, segment.place);
@@ -158,8 +158,8 @@ HWY_AFTER_NAMESPACE();
 namespace sfumato::cpu::simd {
 
 SFUMATO_DISPATCH(multiply_patches, (const PatchProduct& product), (product))
-SFUMATO_DISPATCH(copy_patches, (const Patches& patches, bool of_target, Strips target),
-                 (patches, of_target, target))
+SFUMATO_DISPATCH(copy_patches, (const Patches& patches, int64_t Pixel::* side, Strips target),
+                 (patches, side, target))
 
 }  // namespace sfumato::cpu::simd
 #endif

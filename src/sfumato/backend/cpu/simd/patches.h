@@ -83,8 +83,8 @@ struct PatchProduct {
 
 void multiply_patches(const PatchProduct& product);
 
-/// Writes a row of `target` for each patch, or with `of_target` for the same segments of its
-/// target's pixel. Places that no segment has are left as they are.
-void copy_patches(const Patches& patches, bool of_target, Strips target);
+/// Writes a row of `target` for each patch. `side` says whether the image is the pixels' source or
+/// their target. Places that no segment has are left as they are.
+void copy_patches(const Patches& patches, int64_t Pixel::* side, Strips target);
 
 }  // namespace sfumato::cpu::simd

@@ -81,19 +81,6 @@ void narrow_run(const float* source, int64_t count, T* target) {
   }
 }
 
-HWY_INLINE void transpose_square(std::array<Vector, kLanes>& lines) {
-  // Each perfect shuffle rotates the bits of an element's index by one.
-#pragma GCC unroll 4
-  for (int round = 1; round < kLanes; round *= 2) {
-    const std::array<Vector, kLanes> before = lines;
-#pragma GCC unroll 8
-    for (int i = 0; i < kLanes / 2; ++i) {
-      lines[2 * i] = hn::InterleaveWholeLower(Floats(), before[i], before[i + kLanes / 2]);
-      lines[2 * i + 1] = hn::InterleaveWholeUpper(Floats(), before[i], before[i + kLanes / 2]);
-    }
-  }
-}
-
 template <class T>
 void transpose_strips(StripsOf<const T> source, int64_t rows, int64_t columns, Strips target) {
   for (int64_t row = 0; row < strip_count(rows) * kStrip; row += kLanes) {
@@ -103,7 +90,7 @@ void transpose_strips(StripsOf<const T> source, int64_t rows, int64_t columns, S
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i)
         lines[i] = row + i < rows ? load(from + i * kStrip) : splat(0);
-      transpose_square(lines);
+      transpose_square(Floats(), lines);
       float* to = target.at(column, row);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) {
@@ -246,22 +233,22 @@ void copy_into_row(const float* source, int64_t count, Strips target, int64_t co
   }
 }
 
-void keep_highest(const Contest& contest) {
-  const auto [row, count, place, is_first, highest, places] = contest;
+void find_highest(const Contest& contest) {
+  const auto [matrix, columns, rows, highest, winners] = contest;
   const hn::RebindToSigned<Floats> integers;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const int64_t left = count - i;
-    Vector best = load(row + i, left);
-    auto winner = hn::Set(integers, place);
-    if (!is_first) {
-      const Vector before = load(highest + i, left);
-      const auto wins = hn::Or(hn::Gt(best, before), hn::IsNaN(best));
-      best = hn::IfThenElse(wins, best, before);
-      winner = hn::IfThenElse(hn::RebindMask(integers, wins), winner,
-                              hn::LoadN(integers, places + i, left));
+  for (int64_t i = 0; i < columns; i += kLanes) {
+    const int64_t left = columns - i;
+    Vector best = splat(-INFINITY);
+    auto winner = hn::Set(integers, rows[0]);
+    for (const int32_t row : rows) {
+      const Vector value = load(matrix + row * columns + i, left);
+      __builtin_prefetch(matrix + (int64_t{row} + 8) * columns + i, 0, 2);
+      const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
+      best = hn::IfThenElse(wins, value, best);
+      winner = hn::IfThenElse(hn::RebindMask(integers, wins), hn::Set(integers, row), winner);
     }
     store(best, highest + i, left);
-    hn::StoreN(winner, integers, places + i, left);
+    hn::StoreN(winner, integers, winners + i, left);
   }
 }
 
@@ -286,7 +273,7 @@ void transpose_filters(const Filters& filters, float* strip) {
         __builtin_prefetch(from + 4 * kStrip, 0, 2);
         lines[i] = lane + i < count ? load(from, length - done) : splat(0);
       }
-      transpose_square(lines);
+      transpose_square(Floats(), lines);
       for (int64_t i = 0; i < std::min(kLanes, length - done); ++i) {
         store(lines[i], strip + (tap * channels + channel) * kStrip + lane);
         if (++tap == taps) tap = 0, ++channel;
@@ -322,7 +309,7 @@ SFUMATO_DISPATCH(transpose,
 SFUMATO_DISPATCH(transpose_filters, (const Filters& filters, float* strip), (filters, strip))
 SFUMATO_DISPATCH(copy_into_row, (const float* source, int64_t count, Strips target, int64_t column),
                  (source, count, target, column))
-SFUMATO_DISPATCH(keep_highest, (const Contest& contest), (contest))
+SFUMATO_DISPATCH(find_highest, (const Contest& contest), (contest))
 SFUMATO_DISPATCH(softmax_row, (const float* x, int64_t count, bool logarithmic, float* target),
                  (x, count, logarithmic, target))
 SFUMATO_DISPATCH(finish, (const Finish& rows), (rows))

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "sfumato/backend/cpu/strips.h"
 #include "sfumato/ops/scalar_functions.h"
@@ -47,17 +48,16 @@ void copy_to_strips(const float* source, int64_t stride, int64_t rows, int64_t c
 /// Copies `count` elements into the first row of `target`, from any column on.
 void copy_into_row(const float* source, int64_t count, Strips target, int64_t column);
 
-/// One step of a search for the highest of several rows, in each column.
+/// A search for the highest of several rows, in each column.
 struct Contest {
-  const float* row;
-  int64_t count;
-  int32_t place;  ///< Of this row.
-  bool is_first;
-  float* highest;   ///< A row wins with a higher value, or with NaN.
-  int32_t* places;  ///< Of the winners.
+  const float* matrix;
+  int64_t columns;
+  std::span<const int32_t> rows;  ///< At least one. A later one wins with a higher value, or NaN.
+  float* highest;
+  int32_t* winners;
 };
 
-void keep_highest(const Contest& contest);
+void find_highest(const Contest& contest);
 
 /// At most 16 filters, each [channels, taps] without gaps.
 struct Filters {

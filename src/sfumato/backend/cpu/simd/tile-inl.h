@@ -6,25 +6,11 @@
 #define SFUMATO_TILE_INL_H
 #endif
 
-#include <cmath>
-
 #include "sfumato/backend/cpu/simd/patches.h"
 #include "sfumato/backend/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sfumato::cpu::simd::HWY_NAMESPACE {
-
-/// The most that Relu or Relu6 gives.
-HWY_INLINE Vector ceiling_of(Fn rectifier) { return splat(rectifier == Fn::Relu6 ? 6 : INFINITY); }
-
-/// NaN stays NaN: the minimum and maximum of x86 give their second operand then.
-HWY_INLINE Vector rectify_below(Vector x, Vector ceiling) {
-#if HWY_ARCH_X86
-  return hn::Min(ceiling, hn::Max(splat(0), x));
-#else
-  return hn::IfThenElse(hn::Gt(x, ceiling), ceiling, rectify(x, Fn::Relu));
-#endif
-}
 
 /// Sums for neighbouring channels of a few pixels. Only the last vector of each may be partly used.
 /// Below, `count` is the number of channels, and `places` says where each pixel's are in an image.
@@ -50,6 +36,11 @@ struct Tile {
     }
   }
 
+  HWY_INLINE void apply(Fn rectifier) {
+#pragma GCC unroll 24
+    for (int i = 0; i < kSize; ++i) sums[i] = rectify(sums[i], rectifier);
+  }
+
   /// `first` is the tile's first channel.
   HWY_INLINE void finish(const Epilogue& epilogue, int64_t first, int64_t count,
                          const int64_t* places, float* target) {
@@ -65,11 +56,8 @@ struct Tile {
       }
     }
     if (residual != nullptr) add(residual, places, count);
-    if (rectifier != Fn::Copy) {
-      const Vector ceiling = ceiling_of(rectifier);
-#pragma GCC unroll 24
-      for (int i = 0; i < kSize; ++i) sums[i] = rectify_below(sums[i], ceiling);
-    }
+    if (rectifier == Fn::Relu) apply(Fn::Relu);
+    if (rectifier == Fn::Relu6) apply(Fn::Relu6);
 #pragma GCC unroll 24
     for (int i = 0; i < kSize; ++i) {
       store(sums[i], target + places[i / kVectors] + channel_of(i), lanes_of(i, count));
