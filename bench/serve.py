@@ -25,7 +25,9 @@ def serving(*options: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as data:
         command = [str(PROGRAM), "serve", "--port", "0", "--data", data, "--quiet", *options]
         environment = os.environ | {"SFUMATO_API_KEY": ""}
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=environment
+        ) as server:
             try:
                 assert server.stdout
                 yield server.stdout.readline().strip().removeprefix("http://")
@@ -48,7 +50,9 @@ def request(address: str, seed: int, **fields: int) -> tuple[float, float]:
 
 
 def overhead(address: str, side: int, steps: int, rounds: int) -> str:
-    times = [request(address, n, width=side, height=side, steps=steps) for n in range(rounds + 1)][1:]
+    times = [request(address, n, width=side, height=side, steps=steps) for n in range(rounds + 1)][
+        1:
+    ]
     extra = [whole - engine for whole, engine in times]
     slowest = quantiles(extra, n=10, method="inclusive")[-1]
     engine = median(engine for _, engine in times)

@@ -260,7 +260,7 @@ Routes job_routes(Api& api) {
   };
   const auto preview = [jobs](const HttpRequest& request) -> HttpResponse {
     const auto image = jobs->find(request.parameters.at("id"))->report().preview;
-    if (!image) throw HttpError(Status::NotFound, "the job is not being sampled");
+    if (!image) return {"image/png", "", Status::NoContent};
     return {"image/png", encode_image(*image, ImageFormat::Png)};
   };
   const auto parameters = [&api](const HttpRequest& request) {
@@ -302,7 +302,7 @@ Routes job_routes(Api& api) {
        .handle = cancel},
       {.method = Method::Get,
        .path = "/api/jobs/{id}/preview",
-       .summary = "The picture so far, with a pixel for each latent position.",
+       .summary = "The picture so far, with a pixel for each latent position; else 204.",
        .reply_type = "image/png",
        .handle = preview},
   };

@@ -17,6 +17,7 @@ namespace sfumato::server {
 enum class Status : uint16_t {
   Ok = 200,
   Accepted = 202,
+  NoContent = 204,
   BadRequest = 400,
   Unauthorized = 401,
   Forbidden = 403,

@@ -143,7 +143,12 @@ def test_openai_draws_with_any_model_and_format(server, images, command_line):
     with pytest.raises(openai.NotFoundError, match="no model named"):
         images.generate(prompt="a fox", model="absent")
     client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused")
-    assert {model.id for model in client.models.list()} == {"base", "damaged", "large/xl", "starter"}
+    assert {model.id for model in client.models.list()} == {
+        "base",
+        "damaged",
+        "large/xl",
+        "starter",
+    }
 
 
 def test_webuiapi_switches_the_model(server, a1111, command_line):

@@ -48,7 +48,9 @@ def test_a_key_guards_every_route_but_the_health_check():
         bearer = {"Authorization": f"Bearer {KEY}"}
         for path, methods in server.get("/openapi.json", headers=bearer).json()["paths"].items():
             for method in methods:
-                assert server.request(method, path).status_code == (200 if path == "/health" else 401)
+                assert server.request(method, path).status_code == (
+                    200 if path == "/health" else 401
+                )
         for wrong in [f"Bearer {KEY[:-1]}", f"Bearer {KEY}x", "Basic ***", "Bearer", KEY]:
             response = server.get("/v1/models", headers={"Authorization": wrong})
             assert response.status_code == 401
@@ -58,7 +60,9 @@ def test_a_key_guards_every_route_but_the_health_check():
         assert webuiapi.WebUIApi(port=server.port, username="me", password=KEY).get_sd_models()
         named = bearer | {"Host": "studio.example"}
         assert server.get("/v1/models", headers=named | {"Origin": "https://studio.example"}).ok
-        assert refusal(server.get("/v1/models", headers=named | {"Origin": "https://b.example"}), 403)
+        assert refusal(
+            server.get("/v1/models", headers=named | {"Origin": "https://b.example"}), 403
+        )
 
 
 def test_other_sites_are_refused(server):
@@ -131,7 +135,13 @@ def test_a_request_reaches_nothing_outside_the_served_folders(library, listener,
         catalog = server.get("/api/catalog").json()
         assert catalog["loras"] == ["again", "own"]
         assert catalog["embeddings"] == catalog["vaes"] == catalog["controlnets"] == []
-        names = ["link", "through/ink", "through/base", "somebody/model", *map(str, outside.values())]
+        names = [
+            "link",
+            "through/ink",
+            "through/base",
+            "somebody/model",
+            *map(str, outside.values()),
+        ]
         names += [os.path.relpath(target, served / folder) for folder, target in outside.items()]
         for name in names:
             for response in naming(server, name):

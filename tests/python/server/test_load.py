@@ -31,7 +31,12 @@ from .common import (
 
 CLIENTS = 16
 SEEDS = 4
-SUBJECTS = [("a fox", "base"), ("an owl", "base"), ("a fox <lora:ink:0.8>", "base"), ("a fox", "xl")]
+SUBJECTS = [
+    ("a fox", "base"),
+    ("an owl", "base"),
+    ("a fox <lora:ink:0.8>", "base"),
+    ("a fox", "xl"),
+]
 PHOTO, MASK = pictures.photo(32, 32), pictures.blob(32, 32)
 GLANCES = ["/sdapi/v1/progress", "/sdapi/v1/loras", "/api/defaults?model=xl", "/metrics", "/health"]
 
@@ -66,7 +71,9 @@ class Crowd:
         holed = PHOTO.convert("RGBA")
         holed.putalpha(ImageOps.invert(MASK))
         files = {"image": png(PHOTO), "mask": png(holed)}
-        response = self.server.post("/v1/images/edits", data=OPTIONS | {"prompt": "a fox"}, files=files)
+        response = self.server.post(
+            "/v1/images/edits", data=OPTIONS | {"prompt": "a fox"}, files=files
+        )
         assert_array_equal(decoded(response.json()["data"][0]["b64_json"]), self.edited)
 
     def job(self, chance):
@@ -86,7 +93,9 @@ class Crowd:
         assert self.server.get(chance.choice(GLANCES)).ok
 
     def failing(self, chance):
-        fields, status = chance.choice([(on("damaged"), 500), (on("absent"), 404), ({"steps": 0}, 400)])
+        fields, status = chance.choice(
+            [(on("damaged"), 500), (on("absent"), 404), ({"steps": 0}, 400)]
+        )
         refusal(txt2img(self.server, **fields), status)
 
     def malformed(self, chance):
@@ -98,7 +107,9 @@ class Crowd:
             assert client.recv(12) == b"HTTP/1.1 400"
 
     def dropped(self, chance):
-        whole = raw_post(chance.choice([A1111, A1111 | {"steps": 200, "n_iter": ENDLESS["n_iter"]}]))
+        whole = raw_post(
+            chance.choice([A1111, A1111 | {"steps": 200, "n_iter": ENDLESS["n_iter"]}])
+        )
         with connect(self.server) as client:
             client.sendall(chance.choice([whole, whole[: chance.randrange(len(whole))]]))
             if chance.random() < 0.5:  # With a reset in place of a goodbye.

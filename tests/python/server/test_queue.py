@@ -45,7 +45,9 @@ def test_a_job_edits_and_its_settings_draw_it_again(server, command_line, librar
     photo = pictures.photo(32, 32)
     job = submit(server, image=encoded(photo), extend=[0, 0, 16, 0], width=48)
     file = pictures.save(photo, tmp_path / "photo.png")
-    assert_array_equal(drawn(server, job), command_line(image=file, extend="0,0,16,0", size="48x32"))
+    assert_array_equal(
+        drawn(server, job), command_line(image=file, extend="0,0,16,0", size="48x32")
+    )
 
     job = submit(server, loras=[{"name": "ink", "weight": 0.8}], hires=2, width=64, height=64)
     expected = command_line("a fox <lora:ink:0.8>", hires=2, size="64x64")
@@ -63,19 +65,29 @@ def test_the_defaults_are_those_of_the_command_line(server):
         assert defaults[key] == report[key]
 
 
-@pytest.mark.parametrize(("model", "cfg"), [("base", 5), ("base", 1), ("xl", 5)])
-def test_requests_share_a_batch_and_each_gets_its_own_pixels(library, command_line, model, cfg):
+@pytest.mark.parametrize(
+    ("model", "cfg", "precision"), [("base", 5, "int8"), ("base", 1, "f32"), ("xl", 5, "auto")]
+)
+def test_requests_share_a_batch_and_each_gets_its_own_pixels(
+    library, command_line, model, cfg, precision
+):
     # The last prompt is longer by a chunk, and the negative one is zeros for SDXL if it is absent.
-    asked = [("a fox", None, 1), ("an owl", "snow", 9), ("a fox", None, 4), ("a fox " * 40, None, 1)]
+    asked = [
+        ("a fox", None, 1),
+        ("an owl", "snow", 9),
+        ("a fox", None, 4),
+        ("a fox " * 40, None, 1),
+    ]
     # Three threads divide the rows of this size in one way for one image, and in another for three.
-    with serve("--models", library, "--threads", 3) as server:
+    with serve("--models", library, "--threads", 3, "--precision", precision) as server:
         shared = {"model": model, "cfg": cfg, "width": 200, "height": 136}
+        options = {"cfg": cfg, "size": "200x136", "threads": 3, "precision": precision}
         with busy(server):
             jobs = [submit(server, prompt=p, negative=n, seed=s, **shared) for p, n, s in asked]
             assert [server.get(job).json()["ahead"] for job in jobs] == [1, 2, 3, 4]
         for job, (prompt, negative, seed) in zip(jobs, asked, strict=True):
-            options = {"negative": negative, "seed": seed, "cfg": cfg, "size": "200x136", "threads": 3}
-            assert_array_equal(drawn(server, job), command_line(prompt, model, **options))
+            expected = command_line(prompt, model, negative=negative, seed=seed, **options)
+            assert_array_equal(drawn(server, job), expected)
         assert server.metric("sfumato_joined_requests_total") == 3
 
 
@@ -90,6 +102,7 @@ def test_one_of_a_batch_is_cancelled_and_the_other_goes_on(server):
     wait_for(lambda: server.get(second).json()["step"] > step)
     server.request("DELETE", second)
     assert ended(server, second)["state"] == "cancelled"
+    assert server.get(preview).status_code == 204
 
 
 def test_a_preview_looks_like_the_image(server):
@@ -102,8 +115,8 @@ def test_a_preview_looks_like_the_image(server):
     while not previews:  # The job may end between two looks.
         job = submit(server, steps=200, **fields)
         while (state := server.get(job).json())["state"] in ("queued", "running") and not previews:
-            if state["step"] > 60 and (response := server.get(f"{job}/preview")).ok:
-                previews.append(np.asarray(Image.open(io.BytesIO(response.content))))
+            if state["step"] > 60 and (file := server.get(f"{job}/preview").content):
+                previews.append(np.asarray(Image.open(io.BytesIO(file))))
         server.request("DELETE", job)
     assert np.abs(small(previews[0]) - small(image)).mean() < 0.5 * small(image).std()
 
