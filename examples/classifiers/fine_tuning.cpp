@@ -9,6 +9,7 @@
 #include "sfumato/models/classifier_folder.h"
 #include "sfumato/ops/loss.h"
 #include "sfumato/ops/training_mode.h"
+#include "sfumato/train/parallel/process_group.h"
 #include "sfumato/train/trainer.h"
 
 namespace example {
@@ -107,7 +108,7 @@ void fine_tune(const FineTuning& job, const Arguments& arguments) {
   trainer.run({.on_step = report, .on_save = save, .on_note = [](const std::string& note) {
                  fmt::println(stderr, "{}", note);
                }});
-  fmt::println("{}", arguments.output.string());
+  if (ProcessGroup::world().leads()) fmt::println("{}", arguments.output.string());
 }
 
 }  // namespace example

@@ -68,7 +68,10 @@ void run_interruptibly(const std::function<void()>& work) {
     const nb::gil_scoped_release unlocked;
     work();
   } catch (const Interrupted&) {
-    if (!raised) throw;
+    if (!raised) {  // By a launcher's signal, or by another process of the job.
+      PyErr_SetNone(PyExc_KeyboardInterrupt);
+      throw nb::python_error();
+    }
   }
   if (!raised) return;
   try {

@@ -8,6 +8,7 @@
 #include "sfumato/nn/layers.h"
 #include "sfumato/ops/composites.h"
 #include "sfumato/ops/ops.h"
+#include "sfumato/ops/shared_batch.h"
 
 namespace sfumato::python {
 namespace {
@@ -102,13 +103,14 @@ Tensor batch_norm_step(const Tensor& x, const Handle* mean, const Handle* varian
   require((mean != nullptr) == (variance != nullptr) && (training || mean != nullptr),
           "batch_norm takes both running statistics, or in training perhaps neither");
   const ChannelStatistics statistics =
-      training ? batch_statistics(x) : ChannelStatistics{mean->value(), variance->value()};
+      training ? pooled(batch_statistics(x)) : ChannelStatistics{mean->value(), variance->value()};
   Tensor result = batch_norm(x, statistics, or_empty(weight), or_empty(bias), epsilon);
   if (training && mean != nullptr) {
     require(mean->variable && variance->variable,
             "batch_norm updates the running statistics in training, so each must be a Variable");
     RunningStatistics{mean->variable, variance->variable}.update(
-        statistics, x.element_count() / std::max<int64_t>(x.size(1), 1), momentum);
+        statistics, x.element_count() / std::max<int64_t>(x.size(1), 1) * SharedBatch::ranks(),
+        momentum);
   }
   return result;
 }

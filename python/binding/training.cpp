@@ -1,5 +1,6 @@
 // Optimizers, schedules and the training loop.
 
+#include <fmt/ranges.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -7,7 +8,9 @@
 
 #include "binding.h"
 #include "sfumato/ops/creation.h"
+#include "sfumato/ops/shared_batch.h"
 #include "sfumato/optim/clipping.h"
+#include "sfumato/train/parallel/process_group.h"
 #include "sfumato/train/trainer.h"
 
 namespace sfumato::python {
@@ -119,8 +122,9 @@ void bind_optimizers(nb::module_& module) {
 TrainingTask make_task(const Trainables& weights,
                        const std::map<std::string, VariableHandle>& buffers, nb::handle loss,
                        nb::handle batch, const std::vector<Tensors>& examples,
-                       const Fingerprint& fingerprint) {
-  TrainingTask task{.weights = weights, .fingerprint = fingerprint};
+                       const Fingerprint& fingerprint, bool gives_own_rows) {
+  TrainingTask task{
+      .weights = weights, .fingerprint = fingerprint, .gives_own_rows = gives_own_rows};
   for (const auto& [name, handle] : buffers) task.state.emplace(name, handle.variable);
   task.loss = [loss](const Tensors& inputs) { return call_with_tensors(loss, inputs).at(0); };
   task.batch = [batch](int64_t number) {
@@ -166,6 +170,39 @@ void run(Trainer& trainer, nb::handle on_step, nb::handle on_save, nb::handle on
   run_interruptibly([&] { trainer.run(callbacks); });
 }
 
+/// Gives variables that no Trainer knows of the values that they have on rank 0.
+void follow_leader(const std::vector<VariableHandle>& handles) {
+  const Variables variables = variables_of(handles);
+  TensorTypes types;
+  for (const Variable& variable : variables) types.push_back(variable.type());
+  run_interruptibly([&] {
+    ProcessGroup& group = ProcessGroup::world();
+    group.together([&] {
+      group.require_same({{"what is not trained", fmt::format("{}", types)}});
+      for (const Variable& variable : variables) variable.assign(group.broadcast(variable.value()));
+    });
+  });
+}
+
+void bind_ranks(nb::module_& module) {
+  module.def(
+      "get_rank", +[] { return ProcessGroup::world().rank(); }, kUnlocked,
+      "This process's number in its job. Rank 0 writes the files and gets the callbacks.");
+  module.def(
+      "get_world_size", +[] { return ProcessGroup::world().size(); }, kUnlocked,
+      "How many processes the job has.");
+  module.def("mean_over_ranks", mean_over_ranks, "input"_a, kUnlocked,
+             "In a Trainer's loss, the mean of all processes' `input`. Elsewhere, `input`.");
+  module.def(
+      "rows_of",
+      [](int64_t batch_size) {
+        const auto [first, count] = ProcessGroup::world().rows_of(batch_size);
+        return std::pair(first, count);
+      },
+      kUnlocked);
+  module.def("follow_leader", follow_leader);
+}
+
 void bind_loop(nb::module_& module) {
   nb::class_<StepProgress>(module, "Progress", "What a step of training did.")
       .def_ro("step", &StepProgress::step, "How many are done: the first report says 1.")
@@ -200,6 +237,7 @@ void bind_loop(nb::module_& module) {
 void bind_training(nb::module_& module) {
   bind_rules(module);
   bind_optimizers(module);
+  bind_ranks(module);
   bind_loop(module);
 }
 

@@ -7,7 +7,15 @@ Names, arguments and axis order are PyTorch's. Tensors are immutable, and `grad`
 from pathlib import Path as _Path
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _core, _hints, diffusion as diffusion, models as models, nn as nn, optim as optim
+from . import (
+    _core,
+    _hints,
+    diffusion as diffusion,
+    distributed as distributed,
+    models as models,
+    nn as nn,
+    optim as optim,
+)
 from ._autodiff import checkpoint as checkpoint, grad as grad, value_and_grad as value_and_grad
 from ._compile import Compiled as Compiled, Plan as Plan, compile as compile
 from ._core import (

@@ -6,7 +6,7 @@ draws afresh at every call, and draws the same values as it would eagerly.
 
 import secrets
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from . import _core
@@ -39,7 +39,11 @@ def manual_seed(seed: int) -> None:
 
 @contextmanager
 def keyed(keys: Tensor) -> Iterator[None]:
-    """Draws on this thread depend on `keys` and their order alone, and leave the generator be."""
+    """Draws on this thread depend on `keys` and their order alone, and leave the generator be.
+
+    With a key for each sample of a batch, a draw whose first axis counts the samples is the same
+    however the batch is split.
+    """
     outer, _thread.keyed = _thread.keyed, RandomStream(keys, 0)
     try:
         yield
@@ -51,10 +55,11 @@ def is_keyed() -> bool:
     return _thread.keyed is not None
 
 
-def next_stream() -> RandomStream:
+def next_stream(shape: Sequence[int] = ()) -> RandomStream:
     if (latest := _thread.keyed) is not None:
         _thread.keyed = RandomStream(latest.keys, latest.number + 1)
-        return _thread.keyed
+        is_by_sample = len(latest.keys) == 1 or (shape and shape[0] % len(latest.keys) == 0)
+        return _thread.keyed if is_by_sample else RandomStream(latest.keys[:1], latest.number + 1)
     with _generator_lock:
         keys = _generator.value
         _generator.assign(keys + _ONE_DRAW)
@@ -70,16 +75,23 @@ def next_seed() -> int:
     return int(((seed * _ODD_MULTIPLIER + count) * _ODD_MULTIPLIER + stream.number) % _WORD)
 
 
+def _draw(shape: Sequence[int], each: Callable[[RandomStream, Sequence[int]], Tensor]) -> Tensor:
+    """`each` gives values of a shape for each of a stream's keys."""
+    stream = next_stream(shape)
+    part = (shape[0] // len(stream.keys), *shape[1:]) if shape else ()
+    return each(stream, part).reshape(shape)
+
+
 def rand(*size: Size, dtype: DType | None = None) -> Tensor:
     """Uniform in [0, 1). Rounding to 16 bits can give 1."""
-    stream = next_stream()
-    values = _core.random_uniform(stream.keys, shape_from(size), stream.number)[0]
+    values = _draw(
+        shape_from(size), lambda at, part: _core.random_uniform(at.keys, part, at.number)
+    )
     return values.to(dtype or values.dtype)
 
 
 def randn(*size: Size, dtype: DType | None = None) -> Tensor:
-    stream = next_stream()
-    values = _core.random_normal(stream.keys, shape_from(size), stream.number)[0]
+    values = _draw(shape_from(size), lambda at, part: _core.random_normal(at.keys, part, at.number))
     return values.to(dtype or values.dtype)
 
 
@@ -97,7 +109,7 @@ def randint(low: int, high: int | Sequence[int], size: Sequence[int] | None = No
         return randint(0, low, high)
     if size is None:
         raise TypeError("randint needs a size, as in randint(0, 10, (4,))")
-    return _core.random_integers(next_stream(), size, low, high)[0]
+    return _draw(size, lambda at, part: _core.random_integers(at, part, low, high))
 
 
 def randperm(n: int) -> Tensor:

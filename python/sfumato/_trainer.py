@@ -13,6 +13,10 @@ from ._files import StrPath
 from .nn._module import Module
 from .optim import Optimizer
 
+# A key's count has 64 bits, of which the number of a batch takes at most 40.
+_BATCH_BITS = 40
+_SAMPLE_BITS = 23
+
 
 @dataclass(frozen=True)
 class Hook:
@@ -25,6 +29,13 @@ class Hook:
 
     def __call__(self, step: int) -> dict[str, float]:
         return {name: float(value) for name, value in (self.run(step) or {}).items()}
+
+
+def _sample_keys(seed: int, number: int, tensors: list[Tensor], rank: int) -> Tensor:
+    """For part `rank` of a batch. There is one key for all if no first axis counts the samples."""
+    lengths = {len(x) for x in tensors if x.ndim > 0}
+    count = max(lengths.pop(), 1) if len(lengths) == 1 else 1
+    return _core.sample_keys(seed % 2**64, (number << _SAMPLE_BITS) + rank * count, count)
 
 
 def print_note(sentence: str) -> None:
@@ -42,6 +53,9 @@ class Trainer:
     `optimizer` gives the parameters, the rule and, unless there is a `schedule`, the rate.
     `examples` holds a batch of each shape that will come, if not all have that of the first.
     `fingerprint` names the settings and data that a resumed run must share.
+
+    Under mpirun or srun each process takes its own rows of every batch, and only rank 0 gets the
+    callbacks. With `gives_own_rows`, `batch` makes only those of `distributed.rows_of`.
     """
 
     def __init__[M: Module](
@@ -65,12 +79,15 @@ class Trainer:
         seed: int = 0,
         examples: Iterable[Any] = (),
         fingerprint: Mapping[str, object] | None = None,
+        gives_own_rows: bool = False,
     ) -> None:
+        part = _core.get_rank() if gives_own_rows else 0
+
         def split_batch(number: int) -> tuple[Template, list[Tensor]]:
             # Negative counts keep these draws apart from those of the loss.
-            with _random.keyed(_random.key_of(seed, -1 - number)):
+            with _random.keyed(_random.key_of(seed, -1 - number - (part << _BATCH_BITS))):
                 template, tensors = Template.split(batch(number))
-            return template, [*tensors, _random.key_of(seed, number)]
+            return template, [*tensors, _sample_keys(seed, number, tensors, part)]
 
         template, first = split_batch(0)
 
@@ -94,7 +111,8 @@ class Trainer:
         if any(parameter not in names for parameter in optimizer._settings):
             raise ValueError("the optimizer has a parameter that is not the model's")
         learnt = {each: names[each] for each in optimizer._settings if each.requires_grad}
-        batches = [first, *([*Template.split(each)[1], first[-1]] for each in examples)]
+        others = [Template.split(each)[1] for each in examples]
+        batches = [first, *([*each, _sample_keys(seed, 0, each, part)] for each in others)]
         forms = {tuple((x.dtype, x.shape) for x in tensors): tensors for tensors in batches}
         task = _core.TrainingTask.make(
             optimizer._trainables(learnt),
@@ -103,6 +121,7 @@ class Trainer:
             flat_batch,
             list(forms.values()),
             [(name, str(value)) for name, value in {"seed": seed, **(fingerprint or {})}.items()],
+            gives_own_rows,
         )
         options = _core.TrainingOptions.make(
             Path(folder),
@@ -119,6 +138,7 @@ class Trainer:
             save_every_seconds,
         )
         self._model = model
+        self._untrained = [each for each in names if each not in learnt and not each.is_frozen]
         self._borrowed_by_the_trainer = flat_loss, flat_batch
         self._trainer = _core.Trainer(task, options)
 
@@ -141,6 +161,7 @@ class Trainer:
         hooks: Iterable[Hook] = (),
     ) -> None:
         """Trains up to `steps`. On Ctrl-C or an exception it first saves the last whole step."""
+        _core.follow_leader(self._untrained)
         self._trainer.run(on_step, on_save, on_note, list(hooks))
 
     def state_dict(self) -> dict[str, Tensor]:

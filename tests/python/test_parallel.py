@@ -6,6 +6,8 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import program
@@ -171,6 +173,18 @@ def test_only_a_job_of_several_processes_needs_mpi(tmp_path):
     assert re.search(r"one of 5 processes, .* is missing", ranks.run(words, **slurm).stderr)
     ranks.succeed(words, **slurm, SFUMATO_ALONE="1")
     ranks.succeed(words, SLURM_NTASKS="5")  # As in a batch script.
+
+
+def test_pythons_trainer_matches_one_process_though_it_is_stopped(tmp_path):
+    script = [sys.executable, Path(__file__).parent / "package/several_ranks.py"]
+    ranks.succeed([*script, tmp_path / "alone", "whole"])
+    stopped = ranks.succeed(*[[*script, tmp_path / "shared", "stopped"]] * 2)
+    step = saved_step(tmp_path / "shared")
+    reports = sorted(re.findall(r"(saved|stopped) (\d)", stopped.stdout))
+    assert reports == [(word, str(step)) for word in ("saved", "stopped", "stopped")]
+    assert step < 3
+    ranks.succeed(*[[*script, tmp_path / "shared", "own"]] * 4)
+    assert_same_run(tmp_path / "shared", tmp_path / "alone")
 
 
 def test_sfumato_train_on_two_ranks_matches_one(tmp_path):

@@ -57,7 +57,9 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
-    return _core.dropout(input, p, _random.next_stream()) if training and p != 0 else input
+    if not training or p == 0:
+        return input
+    return _core.dropout(input, p, _random.next_stream(input.shape))
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
@@ -103,7 +105,8 @@ def scaled_dot_product_attention(
     scale: float | None = None,
 ) -> Tensor:
     """A bool mask is true where a query sees a key. A floating one is added to the scores."""
-    random = _random.next_stream() if dropout_p != 0 else None
+    batch = query.shape[:1] if query.ndim == 4 else ()
+    random = _random.next_stream(batch) if dropout_p != 0 else None
     return _core.attention(query, key, value, attn_mask, is_causal, scale, dropout_p, random)
 
 
