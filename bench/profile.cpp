@@ -1,52 +1,69 @@
-// Where the time of a guided step and of a VAE decode goes, kernel by kernel.
-//
-//   profile MODEL_FOLDER unet|vae [LATENT_SIDE] [THREADS] [PRECISION]
+// Where the time of a guided step, a VAE decode or a LoRA's gradient goes, kernel by kernel.
 
 #include <cstdio>
 
 #include "kernel_times.h"
+#include "sfumato/autodiff/grad.h"
 #include "sfumato/backend/cpu/cpu.h"
-#include "sfumato/compiler/compile.h"
+#include "sfumato/backend/cpu/precision.h"
 #include "sfumato/core/torch_generator.h"
-#include "sfumato/diffusion/model_folder.h"
-#include "sfumato/formats/config.h"
-#include "sfumato/models/unet.h"
-#include "sfumato/models/vae.h"
+#include "sfumato/diffusion/adapters/adapter_set.h"
+#include "sfumato/diffusion/model.h"
+#include "sfumato/formats/image_size.h"
 #include "sfumato/ops/ops.h"
 
 namespace sfumato {
 namespace {
 
-void profile_part(const std::filesystem::path& folder, int64_t side) {
-  const Config config = Config::read(folder / "config.json");
-  const Weights weights = Weights::load(find_weights(folder));
+constexpr std::string_view kUsage =
+    "usage: profile MODEL unet|vae|lora [SIZE] [THREADS] [PRECISION]";
+
+Tensor predict(const DiffusionModel& model, const Tensors& inputs) {
+  const bool has_pooled_text = is_xl(model.config.family.kind);
+  return model.unet(
+      inputs[0], inputs[1],
+      {inputs[2], has_pooled_text ? inputs[3] : Tensor(), has_pooled_text ? inputs[4] : Tensor()});
+}
+
+void profile(const DiffusionModel& model, std::string_view part, ImageSize size) {
+  const ModelConfig& config = model.config;
   TorchGenerator random(0);
-  if (folder.filename() == "vae") {
-    const VaeConfig settings = VaeConfig::from(config);
-    const VaeDecoder decoder(weights, settings);
-    print_kernel_times(compile([&](const Tensors& in) { return Tensors{decoder(in[0])}; }),
-                       {random.normal({1, settings.latent_channels, side, side})});
-    return;
+  const Tensor latent =
+      random.normal({1, config.vae.latent_channels, size.height / config.vae.factor(),
+                     size.width / config.vae.factor()});
+  const auto inputs = [&](int64_t batch) {
+    return Tensors{latent, full({1}, 500),
+                   random.normal({batch, 77, config.unet.cross_attention_dim}),
+                   random.normal({batch, config.text_encoders.back().projection_dim}),
+                   random.normal({batch, kTimeIdCount})};
+  };
+  if (part == "vae") {
+    const auto decode = [&](const Tensors& in) { return Tensors{model.decoder(in[0])}; };
+    print_kernel_times(compile(decode), {latent});
+  } else if (part == "unet") {
+    const auto step = [&](const Tensors& in) { return Tensors{predict(model, in)}; };
+    print_kernel_times(compile(step, {.steady_inputs = {2, 3, 4}}), inputs(2));
+  } else {
+    require(part == "lora", "{}", kUsage);
+    const AdapterSet adapters(model, {.rank = 16});
+    Variables factors;
+    for (const auto& [name, factor] : adapters.variables()) factors.push_back(factor);
+    const auto gradients = [&](const Tensors& in) {
+      return value_and_grad([&] { return mean(square(predict(model, in))); }, factors).gradients;
+    };
+    print_kernel_times(compile(gradients, {.recompute = 0}), inputs(1));
   }
-  const UNetConfig settings = UNetConfig::from(config);
-  const UNet unet(weights, settings);
-  const auto step = [&](const Tensors& in) { return Tensors{unet(in[0], in[1], {in[2]})}; };
-  print_kernel_times(compile(step, {.steady_inputs = {2}}),
-                     {random.normal({1, settings.in_channels, side, side}), full({1}, 500),
-                      random.normal({2, 77, config.get<int64_t>("cross_attention_dim", 0)})});
 }
 
 }  // namespace
 }  // namespace sfumato
 
 int main(int count, char** words) try {
-  sfumato::require(count >= 3,
-                   "usage: profile MODEL_FOLDER unet|vae [LATENT_SIDE] [THREADS] [PRECISION]");
-  if (count > 4) sfumato::set_thread_count(std::stoi(words[4]));
-  const sfumato::BackendScope scope(sfumato::default_backend().with_precision(
-      sfumato::parse_precision(count > 5 ? words[5] : "auto")));
-  sfumato::profile_part(std::filesystem::path(words[1]) / words[2],
-                        count > 3 ? std::stoll(words[3]) : 64);
+  using namespace sfumato;
+  require(count >= 3, "{}", kUsage);
+  if (count > 4) set_thread_count(std::stoi(words[4]));
+  const BackendScope scope(cpu_backend(parse_precision(count > 5 ? words[5] : "auto")));
+  profile(DiffusionModel(words[1]), words[2], ImageSize::parse(count > 3 ? words[3] : "512"));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

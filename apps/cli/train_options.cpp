@@ -5,13 +5,6 @@ namespace {
 
 using enum Parser::Count;
 
-DType parse_precision(std::string_view text) {
-  if (text == "f16") return DType::F16;
-  if (text == "bf16") return DType::BF16;
-  require(text == "auto" || text == "f32", "--precision is auto, f32, f16 or bf16, not {:?}", text);
-  return DType::F32;
-}
-
 void add_main_options(Parser& parser, TrainOptions& options) {
   FinetuneRequest& request = options.request;
   parser.text({"data", "DATA", "A folder of images, or a .jsonl or .csv list of them", Required},
@@ -95,7 +88,7 @@ void add_running_options(Parser& parser, FinetuneRequest& request) {
   parser.text({"--sample-prompt", "TEXT", "Default: the first image's caption"},
               request.sample_prompt);
   parser.number<int64_t>("--save-every", request.save_every, "In steps, besides every few minutes");
-  parser.parsed({"--precision", "TYPE", "f32, or f16 or bf16 for mixed precision (auto: f32)"},
+  parser.parsed({"--precision", "TYPE", "auto, f32 (exact) or int16; f16 or bf16 on a GPU"},
                 request.precision, parse_precision);
   parser.flag("--eager", request.eager, "Run each operation as it comes, without compiling");
   parser.number<int>("--recompute", request.recompute,

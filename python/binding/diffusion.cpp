@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 
 #include "fetching.h"
 #include "keywords.h"
@@ -17,6 +18,14 @@
 
 namespace sfumato::python {
 namespace {
+
+/// By its name, or as a dtype.
+template <class Field>
+void read_precision(Keywords& keywords, Field& field) {
+  const auto given = keywords.take<std::variant<DType, std::string>>("precision");
+  const auto parse = [](const auto& value) { return parse_precision(fmt::to_string(value)); };
+  if (given) field = std::visit(parse, *given);
+}
 
 namespace fs = std::filesystem;
 using Pixels = nb::ndarray<const uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>;
@@ -84,6 +93,7 @@ Request read_request(const std::string& prompt, Keywords& keywords) {
   keywords.read("seed", request.seed);
   keywords.read("count", request.count);
   keywords.read("batch", request.batch);
+  read_precision(keywords, request.precision);
   keywords.parse("max_memory", request.max_memory, parse_bytes);
   keywords.read("hires", request.high_resolution.scale);
   keywords.read("hires_steps", request.high_resolution.steps);
@@ -221,7 +231,7 @@ void read_run(Keywords& keywords, FinetuneRequest& request) {
   keywords.read("sample_every", request.sample_every);
   keywords.read("sample_prompt", request.sample_prompt);
   keywords.read("save_every", request.save_every);
-  keywords.read("precision", request.precision);
+  read_precision(keywords, request.precision);
   keywords.read("eager", request.eager);
   keywords.read("recompute", request.recompute);
   keywords.parse("max_memory", request.max_memory, parse_bytes);

@@ -69,6 +69,7 @@ class GenerateOptions(TypedDict, total=False):
     seed: int
     count: int
     batch: int
+    precision: str | _core.dtype
     max_memory: int | str
     lora: StrPath | list[Adapter]
     lora_dir: StrPath | list[StrPath]
@@ -126,7 +127,7 @@ class TrainOptions(ModelOptions, total=False):
     sample_every: int
     sample_prompt: str
     save_every: int
-    precision: _core.dtype
+    precision: str | _core.dtype
     eager: bool
     recompute: int
     max_memory: int | str

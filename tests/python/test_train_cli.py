@@ -272,6 +272,16 @@ def test_resuming_with_anything_else_is_refused_by_name(train, data, model, outp
     assert before.items() <= contents(output).items()
 
 
+@pytest.mark.parametrize(("first", "other"), [("f32", "int16"), ("int16", "f32")])
+def test_a_run_keeps_its_precision(train, output, tmp_path, first, other):
+    succeeded(train(precision=first))
+    assert_refused(train(precision=other), f"the precision was {first} and is now {other}")
+    succeeded(train(steps=3))
+    succeeded(train(steps=3, precision=first, output=tmp_path / "same"))
+    succeeded(train(steps=3, precision=other, output=tmp_path / "other"))
+    assert outcome(output) == outcome(tmp_path / "same") != outcome(tmp_path / "other")
+
+
 def test_another_rate_is_named_though_the_text_follows_it(train):
     succeeded(train(text_encoders=True))
     assert_refused(train(text_encoders=True, lr=0.5), "learning rate was 0.0001")
@@ -360,7 +370,7 @@ def test_the_output_may_lie_among_the_images(train, data, tmp_path):
         ({"lr": "nan"}, "--lr is nan", 2),
         ({"size": 100}, "try --size 96", 2),
         ({"prior_weight": 1}, "only with --class-prompt", 2),
-        ({"precision": "int8"}, "f32, f16 or bf16", 2),
+        ({"precision": "int8"}, "too coarse", 2),
         ({"data": "absent", "model": "someone/huge"}, "absent does not exist", 1),
         ({"method": "embedding", "token": "<fox>"}, 'no caption has the new word "<fox>"', 1),
         ({"schedule": "cosine", "decay_steps": 1}, "a larger --decay-steps", 1),

@@ -13,6 +13,7 @@ from seeded import SD1, SD2_V, SDXL, tiny
 STEPS = 10
 FAMILIES = {"sd1": tiny(SD1), "sd2v": tiny(SD2_V), "sdxl": tiny(SDXL)}
 COMMON = {"size": "128x64", "batch": 2, "seed": 5, "lr": 1e-3}
+EXACT = {"precision": "f32"}
 QUIET = {"validate_every": 0, "sample_every": 0, "threads": 1}
 METHODS = {
     "lora": {"rank": 4, "alpha": 3},
@@ -70,7 +71,7 @@ class Case:
         self.losses, self.gradients, self.before, self.changes = results
 
     def _train(self, output, **options):
-        return training.report(self.data, self.model, output, **(self.options | QUIET | options))
+        return training.report(self.data, self.model, output, **(self.options | QUIET | EXACT | options))
 
     def _random_adapter(self):
         """A new adapter has a factor of zeros, which leaves the other factor with no gradient."""
@@ -151,6 +152,15 @@ def test_the_check_sees_a_small_mistake_in_the_objective(case_of, tmp_path, mist
 
 def test_the_check_sees_a_small_mistake_in_the_rate(case_of, tmp_path):
     assert min(case_of("lora", "sd2v").all_steps(tmp_path, lr=1.02e-3)) > 1e-2
+
+
+@pytest.mark.parametrize("method", ["lora", "full"])
+def test_int16_gives_better_gradients_than_bf16(case_of, tmp_path, method):
+    case = case_of(method, "sdxl")
+    [_, *ours], _ = case.first_step(tmp_path / "int16", precision="int16")
+    [_, *mixed], _ = case.first_step(tmp_path / "bf16", precision="bf16")
+    print(f"int16 {max(ours):.1e}, bf16 {max(mixed):.1e}")
+    assert all(1e-5 < error < limit for error, limit in zip(ours, mixed, strict=True))
 
 
 @pytest.mark.parametrize(("precision", "limit"), [("f16", 0.02), ("bf16", 0.15)])

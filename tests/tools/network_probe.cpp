@@ -3,10 +3,14 @@
 // network_probe IN OUT vae FOLDER            encodes "image" and decodes "latent"
 // network_probe IN OUT unet FOLDER [NET...]  predicts, steered by ControlNets with their "weights"
 // network_probe IN OUT text FOLDER           encodes "ids" with a whole model's text encoders
+//
+// The variable PRECISION chooses the back end.
 
+#include <cstdlib>
 #include <exception>
 
 #include "sfumato/compiler/compile.h"
+#include "sfumato/core/backend.h"
 #include "sfumato/core/error.h"
 #include "sfumato/diffusion/text_conditioning.h"
 #include "sfumato/models/controlnet.h"
@@ -95,6 +99,9 @@ int main(int argc, char** argv) try {
   if (argc < 5) return 2;
   const std::map<std::string, decltype(&run_vae)> modes{
       {"vae", run_vae}, {"text", run_text}, {"unet", run_unet}};
+  const char* precision = std::getenv("PRECISION");
+  const BackendScope scope(
+      default_backend().with_precision(parse_precision(precision ? precision : "f32")));
   const auto run = modes.at(argv[3]);
   write_safetensors(argv[2], run(read_safetensors(argv[1]), {argv + 4, argv + argc}));
   return 0;

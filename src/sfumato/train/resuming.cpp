@@ -17,6 +17,8 @@ namespace {
 
 constexpr const char* kProcesses = "the number of processes";
 
+constexpr const char* kPrecision = "the precision";
+
 bool has_name(const Fingerprint& fingerprint, const std::string& name) {
   return std::ranges::count(fingerprint, name, &Fingerprint::value_type::first) > 0;
 }
@@ -56,7 +58,9 @@ Fingerprint options_fingerprint(const TrainingTask& task, const TrainingOptions&
       {"gradient accumulation", fmt::to_string(options.accumulation)},
       {"the limit on the gradient's norm", fmt::to_string(options.max_gradient_norm)},
       {"the EMA decay", fmt::to_string(options.ema_decay)},
-      {"the precision", fmt::to_string(options.precision)},
+      {kPrecision, options.precision == DType::F32
+                       ? fmt::to_string(BackendScope::current().precision())
+                       : fmt::to_string(options.precision)},
       {"what is trained", describe_weights(task.weights)}};
   std::string state;
   for (const auto& [name, variable] : task.state)
@@ -107,6 +111,14 @@ Fingerprint rank_fingerprint(const TrainingTask& task, const TrainingOptions& op
                  {"the form of the batches", fmt::format("{}", task.batch_types)},
                  {"the mode", options.eager ? "eager" : "compiled"},
                  {"Sfumato's version", std::string(version())}});
+}
+
+std::optional<Precision> saved_precision(const std::filesystem::path& folder) {
+  const SavedState saved = SavedState::read(RunFolder::state_file(folder)).value_or(SavedState());
+  for (const auto& [name, value] : saved.options) {
+    if (name == kPrecision) return parse_precision(value);
+  }
+  return std::nullopt;
 }
 
 void check_resumable(const std::filesystem::path& folder, const Fingerprint& part) {

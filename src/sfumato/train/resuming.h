@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sfumato/core/precision.h"
 #include "sfumato/train/saved_state.h"
 #include "sfumato/train/task.h"
 
@@ -15,6 +16,9 @@ Fingerprint plan_fingerprint(const TrainingOptions& options, int recomputed);
 /// What all processes of one run must agree on.
 Fingerprint rank_fingerprint(const TrainingTask& task, const TrainingOptions& options,
                              int64_t saved_step);
+
+/// That of the run in `folder`, if there is one: its options' if it is mixed, else its back end's.
+std::optional<Precision> saved_precision(const std::filesystem::path& folder);
 
 /// Throws if `folder` holds a run whose fingerprint gives one of these names another value. A
 /// Trainer checks all of it; this lets a caller refuse before costly preparations.

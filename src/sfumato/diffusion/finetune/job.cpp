@@ -1,5 +1,6 @@
 #include "sfumato/diffusion/finetune/job.h"
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/finetune/class_images.h"
 #include "sfumato/diffusion/finetune/learner.h"
@@ -61,6 +62,7 @@ class FinetuneJob::State {
         fingerprint_(fingerprint_of(request, settings_)),
         model_(model, trainable_parts(settings_)),
         objective_(model_, settings_.objective) {
+    const BackendScope scope(backend());
     check_resumable(request.output, without_text_rate(fingerprint_));
     add_weights();
     read_data();
@@ -76,6 +78,7 @@ class FinetuneJob::State {
   const FinetuneSummary& summary() const { return summary_; }
 
   void run() {
+    const BackendScope scope(backend());
     group_.require_same(fingerprint_);
     if (group_.leads()) output_.claim();
     group_.barrier();
@@ -90,6 +93,10 @@ class FinetuneJob::State {
   }
 
  private:
+  const Backend& backend() const {
+    return BackendScope::current().with_precision(settings_.precision);
+  }
+
   void add_weights() {
     const AllocationMeter meter;
     learner_ = Learner::make(model_, settings_, output_.result());
@@ -230,10 +237,14 @@ class FinetuneJob::State {
   }
 
   void prepare_data() {
-    const ModelIdentity model = identity();
+    ModelIdentity model = identity();
     group_.require_same({{"the model's digest", sha256_of_bytes(model.whole()).substr(0, 12)}});
     if (group_.leads()) output_.commit_to(model);
     commit_to(kSubject, datasets_.subject);
+    // What is cached from here on depends on the precision too.
+    if (settings_.precision != Precision::F32) {
+      for (std::string* part : {&model.vae, &model.text}) *part += format_as(settings_.precision);
+    }
     if (class_images_) {
       class_images_->draw(datasets_.prior, output_.class_images(), model,
                           resident_memory() + class_room_, progress_of("drawing class images"));

@@ -105,6 +105,8 @@ Method parse_method(std::string_view name) {
 std::string_view name_of(Method method) { return kMethodNames.at(static_cast<size_t>(method)); }
 
 void FinetuneRequest::check() const {
+  require(precision != Precision::Int8,
+          "int8 is too coarse for gradients: train with --precision auto, f32 or int16");
   require(!data.empty(), "the name of the data is empty: give a folder of images");
   require(!output.empty(), "-o is empty: give a folder for the results");
   require(output.extension() != ".safetensors" || std::filesystem::is_directory(output),

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "sfumato/core/precision.h"
 #include "sfumato/diffusion/samplers/sampler.h"
 #include "sfumato/formats/image_size.h"
 #include "sfumato/optim/options.h"
@@ -74,7 +75,7 @@ struct FinetuneRequest {
   int64_t save_every = 0;
   std::optional<std::string> sample_prompt;
 
-  DType precision = DType::F32;
+  Precision precision = Precision::Auto;  ///< Auto keeps that of a run that is resumed.
   bool eager = false;
   std::optional<int> recompute;
   std::optional<int64_t> max_memory;  ///< For the whole process. By default, what is free.

@@ -1,8 +1,10 @@
 #include "sfumato/diffusion/finetune/settings.h"
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/error.h"
 #include "sfumato/diffusion/finetune/monitor.h"
 #include "sfumato/diffusion/settings.h"
+#include "sfumato/train/resuming.h"
 
 namespace sfumato {
 namespace {
@@ -72,6 +74,20 @@ AdapterOptions adapter_options(const FinetuneRequest& request) {
           .seed = static_cast<uint64_t>(request.seed)};
 }
 
+Precision precision_of(const FinetuneRequest& request) {
+  if (request.precision != Precision::Auto) return request.precision;
+  const Precision fastest = BackendScope::current().with_precision(Precision::Auto).precision();
+  // Unlike F16, BF16 needs no loss scale, and skips no steps to find one.
+  return saved_precision(request.output)
+      .value_or(fastest == Precision::F16 ? Precision::BF16 : fastest);
+}
+
+DType mixed_type(Precision precision) {
+  return precision == Precision::F16    ? DType::F16
+         : precision == Precision::BF16 ? DType::BF16
+                                        : DType::F32;
+}
+
 TrainingOptions training_options(const FinetuneRequest& request, bool has_class_batches) {
   const Recipe recipe = published_recipe(request.method);
   const bool finds_its_rate = std::holds_alternative<ProdigyOptions>(request.optimizer);
@@ -88,7 +104,7 @@ TrainingOptions training_options(const FinetuneRequest& request, bool has_class_
       .accumulation = request.accumulation * (has_class_batches ? 2 : 1),
       .max_gradient_norm = request.max_gradient_norm,
       .ema_decay = request.ema_decay,
-      .precision = request.precision,
+      .precision = mixed_type(request.precision),
       .eager = request.eager,
       .recompute = request.recompute,
       .save_every_steps = request.save_every};
@@ -124,7 +140,8 @@ FinetuneSettings FinetuneSettings::resolve(const FinetuneRequest& request, const
           model.extra_input == ExtraInput::Depth ? "a depth-conditioned" : "an inpainting");
   require(!model.family.takes_aesthetic_score,
           "this is a refiner, which Sfumato cannot fine-tune: train on the base model");
-  const FinetuneRequest asked = with_preferences(request, model.preferences);
+  FinetuneRequest asked = with_preferences(request, model.preferences);
+  asked.precision = precision_of(request);
   const Settings picture = Settings::resolve({.size = asked.size, .sampler = kSampler}, model);
   require(picture.framing.canvas == picture.size,
           "the size is {}, but this model trains on sides that are multiples of {}", picture.size,
@@ -154,7 +171,8 @@ FinetuneSettings FinetuneSettings::resolve(const FinetuneRequest& request, const
                         asked.caption_dropout},
           .training = training,
           .validate_every = asked.validate_every.value_or(kValidateEvery),
-          .sample_every = asked.sample_every.value_or(kSampleEvery)};
+          .sample_every = asked.sample_every.value_or(kSampleEvery),
+          .precision = training.precision == DType::F32 ? asked.precision : Precision::F32};
 }
 
 Fingerprint FinetuneSettings::fingerprint() const {
@@ -195,6 +213,7 @@ Request FinetuneSettings::picture_of(const std::string& prompt) const {
           .size = size,
           .sampler = kSampler,
           .seed = 0,
+          .precision = precision,
           .refuse_over_budget = false};
 }
 

@@ -42,6 +42,9 @@ struct FinetuneSettings {
   TrainingOptions training;  ///< With prior preservation, its accumulation counts class batches.
   int64_t validate_every;
   int64_t sample_every;
+
+  /// The back end's, in every phase. F32 where the training's is mixed, which rounds in the graph.
+  Precision precision;
 };
 
 }  // namespace sfumato
