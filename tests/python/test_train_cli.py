@@ -126,7 +126,7 @@ def test_the_last_message_is_a_command_that_draws_the_sample(
     subprocess.run([*command, *words, "-o", tmp_path / "a.png"], check=True)
     image, sample = program.read_images([tmp_path / "a.png", output / "samples/step-000002.png"])
     [base] = program.generate(model, PROMPT, tmp_path, size=64, prediction="v", **same_picture)
-    assert reference.psnr(image, sample) > 60
+    assert reference.psnr(image, sample) > 50  # A merged adapter rounds otherwise in int16.
     assert reference.psnr(image, base) < 40
 
 
@@ -172,7 +172,9 @@ def test_a_run_leaves_its_log_curve_samples_and_class_images(unbroken, model, tm
     assert {file.stem for file in (output / "samples").iterdir()} == {"step-000007", "step-000012"}
     drawn = program.read_images(sorted(output.glob("class-images/*/*.png")))
     options = {"size": 128, "seed": 0, "count": 3, "sampler": "dpm++2m", "threads": 1}
-    assert np.array_equal(drawn, program.generate(model, "a toy", tmp_path, **options))
+    assert np.array_equal(
+        drawn, program.generate(model, "a toy", tmp_path, precision="auto", **options)
+    )
 
 
 def test_validation_and_samples_do_not_change_the_training(train, output, unbroken):

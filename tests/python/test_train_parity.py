@@ -71,7 +71,9 @@ class Case:
         self.losses, self.gradients, self.before, self.changes = results
 
     def _train(self, output, **options):
-        return training.report(self.data, self.model, output, **(self.options | QUIET | EXACT | options))
+        return training.report(
+            self.data, self.model, output, **(self.options | QUIET | EXACT | options)
+        )
 
     def _random_adapter(self):
         """A new adapter has a factor of zeros, which leaves the other factor with no gradient."""

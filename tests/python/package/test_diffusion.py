@@ -46,7 +46,9 @@ def test_a_picture_is_the_same_as_a_file_an_array_or_pillows(pipeline, photos, t
     [expected] = program.generate("starter", "a cat", tmp_path / "out", **files, **SETTINGS)
     opened = {name: Image.open(file) for name, file in files.items()}
     for pictures in files, opened, {"image": np.asarray(opened["image"]), "mask": mask}:
-        assert np.array_equal(pipeline("a cat", **pictures, **SETTINGS)[0], expected)
+        assert np.array_equal(
+            pipeline("a cat", precision="f32", **pictures, **SETTINGS)[0], expected
+        )
 
 
 @pytest.mark.parametrize("feature", ["control", "refiner", "hires", "depth", "embedding"])

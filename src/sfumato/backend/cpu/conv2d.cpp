@@ -1,5 +1,7 @@
 #include "sfumato/backend/cpu/conv2d.h"
 
+#include "sfumato/ops/fused_training.h"
+
 namespace sfumato::cpu {
 namespace {
 
@@ -25,33 +27,26 @@ std::optional<Conv2d> Conv2d::of(const Node& node) {
   const bool is_gradient = node.op == &op::conv_input_gradient;
   const auto fused = is_gradient ? mirrored(node) : op::as_fused_conv(node);
   if (!fused || node.types[0].rank() != 4 || !is_f32_arithmetic(node)) return std::nullopt;
-  const Fn activation = fused->activation;
-  if (activation != Fn::Copy && activation != Fn::Relu && activation != Fn::Relu6) {
-    return std::nullopt;
-  }
+  if (fused->options.groups != 1 || !op::is_rectifier(fused->activation)) return std::nullopt;
   const Shape& x = node.inputs[0].shape();
   const Shape& y = node.types[0].shape;
-  Conv2d conv{.fused = *fused,
-              .is_gradient = is_gradient,
-              .weight_type = node.inputs[1].dtype(),
-              .batch = x[0],
-              .channels = x[1],
-              .filters = y[1],
-              .input = spatial(x),
-              .output = spatial(y),
-              .taps = spatial(node.inputs[1].shape()),
-              .has_bias_per_sample = fused->bias && node.inputs[fused->bias_index()].size(0) > 1};
-  if (fused->options.groups != 1 && !conv.is_depthwise()) return std::nullopt;
-  return conv;
+  return Conv2d{.fused = *fused,
+                .is_gradient = is_gradient,
+                .weight_type = node.inputs[1].dtype(),
+                .batch = x[0],
+                .channels = x[1],
+                .filters = y[1],
+                .input = spatial(x),
+                .output = spatial(y),
+                .taps = spatial(node.inputs[1].shape()),
+                .has_bias_per_sample = fused->bias && node.inputs[fused->bias_index()].size(0) > 1};
 }
 
 Kernel Conv2d::with_layouts(Kernel kernel, const Node& node, InputStrides strides) const {
   const Axes order = channels_last(4);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const TensorType& type = node.inputs[i].type();
-    if (i == 1 && is_depthwise()) {
-      kernel.conversions.push_back(to_dense(type, strides[i], {1, 2, 3, 0}));
-    } else if (i == 1) {
+    if (i == 1) {
       kernel.conversions.emplace_back(to_strips(type, strides[i], weight_view()));
     } else if ((fused.gain && i == fused.gain_index()) || (fused.bias && i == fused.bias_index())) {
       kernel.conversions.emplace_back(to_vector(type, strides[i]));

@@ -6,7 +6,7 @@
 
 namespace sfumato::cpu {
 
-/// A two-dimensional convolution of channels-last images, in one group or depthwise. It also
+/// A two-dimensional convolution of channels-last images, in one group. It also
 /// describes the input's gradient at stride 1, which is a convolution with the taps flipped and the
 /// channels swapped.
 struct Conv2d {
@@ -14,8 +14,7 @@ struct Conv2d {
   static std::optional<Conv2d> of(const Node& node);
 
   /// Gives `kernel` its layouts. The weight becomes strips with the rows (tap, input channel) of
-  /// the forward convolution, so that both directions share one packed copy. A depthwise one
-  /// becomes [taps, channels].
+  /// the forward convolution, so that both directions share one packed copy.
   Kernel with_layouts(Kernel kernel, const Node& node, InputStrides strides) const;
 
   static MatrixView weight_view() { return {{}, {2, 3, 1}, 0}; }
@@ -23,8 +22,6 @@ struct Conv2d {
   /// For each row (axis 0) or column (axis 1) of the resized and padded input, and for `extra`
   /// more, its offset within a sample; -1 where there is padding.
   std::vector<int64_t> source_offsets(int axis, int64_t extra = 0) const;
-
-  bool is_depthwise() const { return fused.options.groups == channels && filters == channels; }
 
   /// Null if it has none.
   const float* bias(const Arguments& arguments, int64_t sample) const {

@@ -43,8 +43,7 @@ struct PatchPacker {
 
 bool accepts(const Node& node) {
   const auto conv = Conv2d::of(node);
-  return conv && !conv->is_depthwise() && !conv->fused.normalized &&
-         (!conv->is_gradient || conv->taps == Shape{1, 1});
+  return conv && !conv->fused.normalized && (!conv->is_gradient || conv->taps == Shape{1, 1});
 }
 
 Kernel prepare(const Node& node, InputStrides strides, Precision precision) {

@@ -201,8 +201,8 @@ void Winograd::run(const Arguments& arguments) const {
 bool accepts(const Node& node) {
   const auto conv = Conv2d::of(node);
   const Shape ones{1, 1};
-  return conv && !conv->is_depthwise() && conv->taps == Shape{3, 3} &&
-         conv->fused.options.stride == ones && conv->fused.options.dilation == ones;
+  return conv && conv->taps == Shape{3, 3} && conv->fused.options.stride == ones &&
+         conv->fused.options.dilation == ones;
 }
 
 Kernel prepare(const Node& node, InputStrides strides, Precision precision) {
