@@ -42,7 +42,9 @@ struct DirectConv {
         threads.count(), threads.pieces(count * sums.target[1], ceil_div(depth, kStrip)));
     const int64_t by_pixels = count > sums.target[1] ? std::min(busy, count / kFewestPixels) : 1;
     blocks = std::min(round_up(blocks, std::max(by_pixels, ceil_div(busy, panels))), count);
-    panel_parts = threads.parts_to_balance(blocks, panels);
+    // In a strided gradient some blocks have all the taps, and others none.
+    const bool is_even = stencil.down.target_step == 1 && stencil.across.target_step == 1;
+    panel_parts = threads.parts_to_balance(is_even ? blocks : 1, panels);
     pixels = workspace.per_thread<simd::Pixel>(ceil_div(stencil.pixel_count(), blocks), threads);
     workspace.limit_to(blocks * panel_parts);
   }
