@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import tempfile
+import time
 import timeit
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ def _pytorch_seconds(model: Any, job: str, batch: int, size: int, runs: int) -> 
 
 
 def _sfumato(config: Any, job: str, *numbers: int) -> str:
+    time.sleep(0.5)  # Lets PyTorch's threads stop spinning.
     with tempfile.TemporaryDirectory() as folder:
         config.save_pretrained(folder)
         command = [str(_PROGRAM), f"{folder}/config.json", job, *map(str, numbers)]
