@@ -60,6 +60,7 @@ target_link_libraries(sfumato_library
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE TBB::tbb DNNL::dnnl hwy::hwy CURL::libcurl ICU::uc OpenSSL::Crypto
           ${LMDB_LIBRARY} PkgConfig::vips ZLIB::ZLIB)
+include(src/sfumato/backend/cuda/kernels/embed.cmake)
 
 # Only a job of several processes loads this, from beside the program. Nothing else needs MPI.
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)

@@ -16,7 +16,7 @@ fi
 cpp=() units=() python=() typed=()
 for file in "${files[@]#"$PWD"/}"; do
   case $file in
-    *.h) cpp+=("$file") ;;
+    *.h | *.cuh) cpp+=("$file") ;;
     *.cpp) cpp+=("$file") units+=("$file") ;;
     tests/*.py) python+=("$file") ;;
     *.py) python+=("$file") typed+=("$file") ;;

@@ -5,6 +5,8 @@ add_executable(unit_tests ${test_sources})
 target_include_directories(unit_tests PRIVATE unit)
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE sfumato_library hwy::hwy GTest::gmock_main)
+set_source_files_properties(unit/cuda_kernels/host_gpu.cpp PROPERTIES COMPILE_DEFINITIONS
+  "HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\";HOST_SHIM=\"${CMAKE_CURRENT_SOURCE_DIR}/unit/cuda_kernels/shim\"")
 
 # Suites named Slow* are left to `./run test slow`.
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1 --gtest_filter=-Slow*

@@ -16,4 +16,8 @@ void announce_kernel(const cuda::Source& source);
 void run_on_host(const cuda::Launch& launch, const Arguments& arguments, std::byte* fault,
                  uint32_t first_block = 0);
 
+/// The same from what cuLaunchKernel is given.
+void run_on_host(const cuda::Source& source, std::array<uint32_t, 3> grid,
+                 std::array<uint32_t, 3> block, void** parameters, uint32_t first_block = 0);
+
 }  // namespace sfumato::test

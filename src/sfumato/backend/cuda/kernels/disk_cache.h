@@ -6,6 +6,9 @@
 
 namespace sfumato::cuda {
 
+/// SHA-256, in hexadecimal.
+std::string digest_of(std::string_view bytes);
+
 /// Bytes that are slow to make, kept between runs. Threads and processes may share a folder.
 /// Nothing here fails: an entry that is damaged or cannot be written is only missing.
 class DiskCache {

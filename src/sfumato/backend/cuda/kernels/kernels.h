@@ -16,6 +16,10 @@ bool has_kernel(const Node& node);
 /// or the result of a program or a norm to 16 bits.
 Recipe recipe_for(const Target& target, const Node& node, std::span<const Strides> input_strides);
 
+/// Many copies in one launch. Input 0 is a table of `count` rows of three int64: the offsets of a
+/// target and of its source from output 0, and their bytes. `most_bytes` only shapes the grid.
+Launch copy_many(const Target& target, int64_t count, int64_t most_bytes);
+
 // Each piece appends launches to `recipe`. Views may have any strides and any mix of types. Only
 // `group_norm` takes workspace.
 
