@@ -25,7 +25,7 @@ export function showBorders(sketch) {
   const { source, margins } = sketch;
   const [left = 0, top = 0] = margins;
   const { width, height } = extendedSize(sketch);
-  fitFrame(part("sheet"), width, height);
+  fitFrame(part("sheet"), width, height, 7);
   Object.assign(part("original").style, {
     left: `${(100 * left) / width}%`,
     top: `${(100 * top) / height}%`,

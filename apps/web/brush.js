@@ -4,7 +4,7 @@
 import { button, byId, clamp, input, part } from "./dom.js";
 import { paintStroke } from "./sketch.js";
 
-export const MASK_COLOUR = "#ff2d8a";
+export const MASK_COLOUR = "#b01fe0";
 
 /** @type {Record<string, [number, number]>} */
 export const ARROWS = {

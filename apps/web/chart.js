@@ -68,10 +68,13 @@ const labelOf = (value) =>
  * @param {(step: number) => number} xOf
  */
 function drawPanel(curves, { top, height, intervals }, xOf) {
-  const values = Object.values(curves).flatMap((points) => points.map(([, value]) => value));
+  // One step's spike is cut off, or it would flatten the curves that matter.
+  const values = Object.entries(curves).flatMap(([name, points]) =>
+    name.endsWith("raw") ? [] : points.map(([, value]) => value),
+  );
   const ticks = ticksTo(Math.max(0, ...values) || 1, intervals);
   /** @param {number} value */
-  const yOf = (value) => top + height * (1 - value / (ticks.at(-1) ?? 1));
+  const yOf = (value) => top + height * Math.max(0, 1 - value / (ticks.at(-1) ?? 1));
   const rules = ticks.flatMap((tick) => [
     makeSvg("path", { class: "rule", d: `M${LEFT} ${yOf(tick)}H${chart.clientWidth}` }),
     makeSvg("text", { x: LEFT - 8, y: yOf(tick) + 4, "text-anchor": "end" }, labelOf(tick)),
@@ -105,9 +108,11 @@ export function drawChart(log, planned) {
 
   const floor = chart.clientHeight - BOTTOM;
   const losses = { "loss raw": thinned(raw), loss, validation, "validation dots": validation };
-  const marks = ticksTo(steps, 5).filter((step) => Number.isInteger(step) && step <= steps);
+  const marks = ticksTo(steps, chart.clientWidth < 400 ? 4 : 8).filter(
+    (step) => Number.isInteger(step) && step <= steps,
+  );
   chart.replaceChildren(
-    ...drawPanel(losses, { top: 4, height: floor - RATE - GAP - 4, intervals: 4 }, xOf),
+    ...drawPanel(losses, { top: 4, height: floor - RATE - GAP - 4, intervals: 5 }, xOf),
     ...drawPanel({ rate }, { top: floor - RATE, height: RATE, intervals: 1 }, xOf),
     ...marks.map((step) => {
       const place = { x: xOf(step), y: floor + 18, "text-anchor": step < steps ? "middle" : "end" };

@@ -133,6 +133,9 @@ export const chinese = {
   // The settings that an image stores.
   "Schedule type": "噪声调度",
   "CFG scale": "引导强度",
+  Precision: "精度",
+  Emphasis: "强调语法",
+  "Only masked": "仅蒙版周围",
   Size: "尺寸",
   "Denoising strength": "重绘幅度",
   "Inpaint area": "绘制范围",

@@ -116,9 +116,10 @@ export const numberIn = (field) => (field.value === "" ? undefined : field.value
  * @param {HTMLElement} frame
  * @param {number} width
  * @param {number} height
+ * @param {number} mostScale Beyond about 5, a picture looks out of focus.
  */
-export function fitFrame(frame, width, height) {
-  const scale = Math.max(1, 448 / Math.sqrt(width * height));
+export function fitFrame(frame, width, height, mostScale = 5) {
+  const scale = clamp(512 / Math.sqrt(width * height), 1, mostScale);
   const wall = frame.parentElement ?? frame;
   wall.style.setProperty("--ratio", `${width / height}`);
   wall.style.setProperty("--widest", `${width * scale}px`);

@@ -14,6 +14,9 @@ const SEARCH_PAUSE_MILLISECONDS = 200;
 /** Settings that say nothing about a picture from this program. */
 const UNSHOWN = ["RNG", "Version", "Lora hashes", "TI hashes"];
 
+/** Settings whose values are words of ours, and not of the user. */
+const NAMED = ["Schedule type", "Inpaint area"];
+
 const viewer = byId("viewer", HTMLDialogElement);
 const more = button("more");
 
@@ -117,7 +120,7 @@ async function view(index) {
   part("viewer-facts").replaceChildren(
     ...factsOf(picture).flatMap(([key, value]) => [
       make("dt", {}, translated(key)),
-      make("dd", {}, value),
+      make("dd", {}, NAMED.includes(key) ? translated(value) : value),
     ]),
   );
   bindActions("viewer", picture);

@@ -48,3 +48,12 @@ export function goTo(address) {
   location.hash = address;
   showPage();
 }
+
+/**
+ * Gives the page that shows another address.
+ * @param {string} address
+ */
+export function readdress(address) {
+  history.replaceState(null, "", `#${address}`);
+  shown = location.hash;
+}

@@ -9,7 +9,7 @@ import { button, input, offer, part, select, write } from "./dom.js";
 import { acceptFiles } from "./drops.js";
 import { formatBytes, t } from "./language.js";
 import { confirmDeletion, reporting, sentenceOf } from "./messages.js";
-import { currentPage, goTo, whenOpened } from "./pages.js";
+import { currentPage, goTo, readdress, whenOpened } from "./pages.js";
 import { fillRecipe, form, readRecipe, useDefaults } from "./recipe.js";
 import { isTraining, showRun, showRuns, stateOf, stepsOf } from "./run_view.js";
 
@@ -123,7 +123,7 @@ async function addFiles(files) {
   const { images, captions, tables } = sortFiles(files);
   if (!run) {
     run = await api.createRun(input("run-name").value, readRecipe());
-    history.replaceState(null, "", `#train/${encodeURIComponent(run.name)}`);
+    readdress(`train/${encodeURIComponent(run.name)}`);
   }
   const routes = api.run(run.name);
   const known = new Set(run.images.map(({ id }) => id));
@@ -191,8 +191,9 @@ export function setUpTraining() {
       if (target instanceof HTMLSelectElement) await useDefaults();
       if (run) await api.run(run.name).save(readRecipe());
     });
-  form.onsubmit = (event) => {
-    event.preventDefault();
+  // Not the form's submission: Enter in a field must not begin hours of work.
+  button("start-run").onclick = () => {
+    if (!form.reportValidity()) return;
     change(async (routes) => {
       await routes.save(readRecipe());
       await routes.act("start");
