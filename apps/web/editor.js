@@ -177,7 +177,9 @@ export function setUpEditor() {
   addEventListener("keydown", (event) => {
     const isTyping = document.activeElement?.matches("textarea, input:not([type=range])");
     if (currentPage() !== "edit" || isTyping || !(event.ctrlKey || event.metaKey)) return;
-    if (event.key.toLowerCase() === "z") travel(event.shiftKey ? 1 : -1);
+    if (event.key.toLowerCase() !== "z") return;
+    event.preventDefault(); // The browser would also undo the last typing, in whichever field.
+    travel(event.shiftKey ? 1 : -1);
   });
   show();
 }
