@@ -16,6 +16,9 @@ const frame = part("frame");
 /** @type {Picture[]} */
 let recent = [];
 
+/** Counts them, so that a late reply does not undo a later one. */
+let refreshes = 0;
+
 /** @type {Picture | undefined} */
 export let hanging;
 
@@ -51,7 +54,10 @@ function hang(picture) {
 
 /** @param {string} [url] Of the picture to hang. By default it stays, unless it has been deleted. */
 export async function refreshEasel(url = hanging?.url) {
-  recent = (await api.gallery({ count: RECENT })).images;
+  const turn = ++refreshes;
+  const { images } = await api.gallery({ count: RECENT });
+  if (turn !== refreshes) return;
+  recent = images;
   hang(recent.find((picture) => picture.url === url) ?? recent[0]);
 }
 
@@ -59,7 +65,7 @@ export async function refreshEasel(url = hanging?.url) {
 export const easel = {
   /** @param {Job} job */
   show(job) {
-    if (!job.preview) return;
+    if (!showPreview(image("picture"), job)) return;
     if (!part("placard").classList.contains("pending")) {
       const { width = 1, height = 1 } = readSettings();
       fitFrame(frame, width, height);
@@ -68,7 +74,6 @@ export const easel = {
     frame.hidden = part("placard").hidden = false;
     part("placard").classList.add("pending");
     image("picture").alt = t("Preview");
-    showPreview(image("picture"), job);
     image("halo").src = image("picture").src;
   },
 

@@ -139,8 +139,7 @@ function lock(locked) {
 export const editor = {
   show(job) {
     lock(true);
-    image("edit-preview").hidden = !job.preview;
-    showPreview(image("edit-preview"), job);
+    image("edit-preview").hidden = !showPreview(image("edit-preview"), job);
   },
 
   async end(job) {

@@ -14,11 +14,12 @@ const MOST_SILENT_POLLS = 30;
 /**
  * The page that a job draws on.
  * @typedef {object} Stage
- * @property {(job: Job) => unknown} show Called at each poll.
+ * @property {(job: Job) => void} show Called at each poll.
  * @property {(job: Job | null) => unknown} end Called last; with null if the job was lost.
  */
 
 let isBusy = false;
+let preview = { source: "", url: "" };
 
 /** @param {Job} job */
 function activityOf(job) {
@@ -34,13 +35,27 @@ function activityOf(job) {
 }
 
 /**
- * Shows a preview, which clears as the job goes on.
+ * An address that the browser holds, since the server drops a preview when sampling ends.
+ * @param {Job} job
+ */
+async function fetchPreview(job) {
+  if (!job.preview || job.preview === preview.source) return;
+  const blob = await api.bytesOf(job.preview).catch(() => null);
+  if (!blob?.size) return;
+  URL.revokeObjectURL(preview.url);
+  preview = { source: job.preview, url: URL.createObjectURL(blob) };
+}
+
+/**
+ * Shows the job's latest preview, which clears as sampling goes on. False if it has none yet.
  * @param {HTMLImageElement} picture
  * @param {Job} job
  */
 export function showPreview(picture, job) {
-  if (job.preview && picture.getAttribute("src") !== job.preview) picture.src = job.preview;
+  if (!preview.source) return false;
+  if (picture.src !== preview.url) picture.src = preview.url;
   picture.style.setProperty("--haze", `${1 - job.step / Math.max(job.steps, 1)}`);
+  return true;
 }
 
 /** @param {boolean} busy */
@@ -59,11 +74,13 @@ function setBusy(busy) {
 async function follow(first, stage) {
   let job = first;
   let silent = 0;
+  preview.source = "";
   button("cancel").onclick = reporting(() => api.cancelJob(first.id));
   for (let wait = FIRST_POLL_MILLISECONDS; api.isActive(job); wait *= 1.25) {
     write(part("job-text"), activityOf(job));
     byId("job-bar", HTMLProgressElement).value = job.fraction;
-    await stage.show(job);
+    await fetchPreview(job);
+    stage.show(job);
     await pause(Math.min(wait, POLL_MILLISECONDS));
     try {
       job = await api.job(job.id);

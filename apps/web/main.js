@@ -51,6 +51,8 @@ function setUpGenerating() {
   whenOpened(
     "edit",
     reporting(async () => {
+      if (hasSketch()) return;
+      await refreshEasel();
       if (hanging && !hasSketch()) await openInEditor(await api.bytesOf(hanging.url));
     }),
   );

@@ -130,7 +130,7 @@ void StoredRun::set_settings(const Config& settings) const {
   request_of(settings);
   if (has_started()) {
     const auto fixed_part = [](Config config) {
-      Config fixed;
+      Config fixed = {{"method", "lora"}};
       for (const std::string_view key : kFreeSettings) config.set(key, nullptr);
       for (const std::string& key : config.keys()) {
         if (config.has(key)) fixed.set(key, config.text(key));
