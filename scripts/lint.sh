@@ -13,13 +13,14 @@ if (($# == 0)); then
     -path "$PWD/shared" \) -prune -o -type f -print | sort)
 fi
 
-cpp=() units=() python=() typed=()
+cpp=() units=() python=() typed=() web=()
 for file in "${files[@]#"$PWD"/}"; do
   case $file in
     *.h | *.cuh) cpp+=("$file") ;;
     *.cpp) cpp+=("$file") units+=("$file") ;;
     tests/*.py) python+=("$file") ;;
     *.py) python+=("$file") typed+=("$file") ;;
+    apps/web/*.js | apps/web/*.ts | apps/web/*.css | apps/web/*.html) web+=("$file") ;;
   esac
 done
 
@@ -33,6 +34,9 @@ tidy() {
   printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet "${search[@]}"
 }
 
+# The page's modules are checked as a whole. conda's launcher finds the checker through its prefix.
+types() { CONDA_PREFIX=$(dirname "$(type -P tsc)")/.. tsc --project apps/web; }
+
 failed=()
 check() { "$@" || failed+=("$1"); }
 
@@ -45,6 +49,10 @@ if ((${#python[@]} > 0)); then
   check ruff format --quiet --diff "${python[@]}"
 fi
 if ((${#typed[@]} > 0)); then check mypy --no-error-summary "${typed[@]}"; fi
+if ((${#web[@]} > 0)); then
+  check biome ci --config-path=apps/web --error-on-warnings "${web[@]}"
+  check types
+fi
 if ((${#units[@]} > 0)); then check tidy "${units[@]}"; fi
 
 if ((${#failed[@]} > 0)); then

@@ -13,7 +13,14 @@ constexpr size_t kMaxRuns = 200;
 /// Within the folder of adapters, so that a run never replaces one that a user put there.
 constexpr std::string_view kTrained = "trained";
 
-Json describe_plan(const FinetuneSummary& job) {
+Json describe_plan(const FinetuneSummary& job, const std::vector<StoredRun::Picture>& pictures) {
+  // A note on a caption names the stored file, which the user has never seen.
+  std::vector<std::string> notices = job.notices;
+  for (const StoredRun::Picture& picture : pictures) {
+    std::erase_if(notices, [&](const std::string& notice) {
+      return notice.find(picture.file) != std::string::npos;
+    });
+  }
   Json::Members phases;
   for (const auto& [phase, bytes] : job.memory.peaks) phases.emplace_back(phase, bytes);
   return Json::object({{"steps", job.settings.training.steps},
@@ -22,7 +29,7 @@ Json describe_plan(const FinetuneSummary& job) {
                        {"phase_peak_bytes", Json::object(phases)},
                        {"budget_bytes", job.memory.budget_bytes},
                        {"disk_bytes", job.disk_bytes},
-                       {"notices", job.notices}});
+                       {"notices", notices}});
 }
 
 Json describe_picture(const StoredRun::Picture& picture) {
@@ -49,7 +56,7 @@ class TrainingDesk::Report {
                 }};
   }
 
-  void set_plan(const FinetuneSummary& job) { set(plan_, describe_plan(job)); }
+  void set_plan(Json plan) { set(plan_, std::move(plan)); }
 
   Json::Members members() const {
     const std::scoped_lock lock(mutex_);
@@ -152,7 +159,7 @@ void TrainingDesk::start(const std::string& name, Work work) {
                                          model = run.settings().get<std::string>("model", ""),
                                          adapter = adapter_file(run)] {
     FinetuneJob job(open_model(model), request, report->callbacks());
-    report->set_plan(job.summary());
+    report->set_plan(describe_plan(job.summary(), run.pictures()));
     if (work == Work::Planning) return;
     try {
       job.run();

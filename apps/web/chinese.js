@@ -25,8 +25,8 @@ export const chinese = {
   Generate: "生成",
   Cancel: "取消",
   Model: "模型",
-  "The starter is tiny: it draws 154 emoji on plain backgrounds, from English prompts. For anything else, serve a full-size model.":
-    "入门模型很小：它只能按英文提示词，在纯色背景上画出 154 种表情符号。想画别的内容，请加载完整的模型。",
+  "The starter is tiny: it draws 154 emoji on plain backgrounds, at 64 × 64, from English prompts. For anything else, serve a full-size model.":
+    "入门模型很小：它只能按英文提示词，在纯色背景上画出 154 种 64 × 64 的表情符号。想画别的内容，请加载完整的模型。",
   "The model {0} is not served here, so {1} takes its place.": "此服务器没有模型 {0}，已改用 {1}。",
   Adapters: "适配器",
   "Add an adapter…": "添加适配器…",
@@ -61,6 +61,7 @@ export const chinese = {
   "Waiting: {0} ahead": "排队中，前面还有 {0} 个任务",
   "Preparing the model": "正在准备模型",
   "Reading the picture": "正在读取图片",
+  "Picture {0}": "第 {0} 张",
   "Step {0} of {1}": "第 {0} 步，共 {1} 步",
   "Developing the picture": "正在显影",
   "The picture is ready": "图片已生成",
@@ -175,7 +176,8 @@ export const chinese = {
   "{0} images": "{0} 张图片",
   Caption: "描述",
   "Caption of {0}": "{0} 的描述",
-  "{0} is no caption in UTF-8 text.": "{0} 不是 UTF-8 编码的描述文本。",
+  "{0} is not a caption in UTF-8: save it as UTF-8 text.":
+    "{0} 不是 UTF-8 编码的描述，请另存为 UTF-8 文本。",
   "{0} has no image of the same name.": "找不到与 {0} 同名的图片。",
   "{0} was left out: give captions as .txt files.": "已跳过 {0}：请用 .txt 文件提供描述。",
   "Planned memory": "内存规划",
@@ -215,6 +217,7 @@ export const chinese = {
   "latent cache": "潜变量缓存",
   "text cache": "文本缓存",
   steps: "训练步",
+  planning: "规划",
   validation: "验证",
   samples: "样图",
 };

@@ -1,16 +1,19 @@
-// Pairing dropped images with their caption files, by the rules of a folder of training data.
+// Uploading dropped images and their caption files, by the rules of a folder of training data.
 
-import { t } from "./language.js";
+/** @import { Run } from "./types.js" */
+import * as api from "./api.js";
+import { formatBytes, t } from "./language.js";
+import { sentenceOf } from "./messages.js";
 
 const CAPTION = /\.(txt|caption)$/i;
 const TABLE = /\.(jsonl|csv|tsv)$/i;
 const LITTER = /^\.|^(thumbs\.db|desktop\.ini)$|\.npz$/i;
 
-export const MOST_IMAGE_BYTES = 32 << 20;
+const MOST_IMAGE_BYTES = 32 << 20;
 const MOST_CAPTION_FILE_BYTES = 1 << 20;
 
 /** @param {File[]} files */
-export function sortFiles(files) {
+function sortFiles(files) {
   const wanted = files
     .filter(({ name }) => !LITTER.test(name))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
@@ -26,7 +29,7 @@ export function sortFiles(files) {
  * @param {File} caption
  * @param {string} imageName
  */
-export function describes(caption, imageName) {
+function describes(caption, imageName) {
   const stem = caption.name.replace(CAPTION, "");
   return stem === imageName || stem === imageName.replace(/\.[^.]*$/, "");
 }
@@ -35,8 +38,8 @@ export function describes(caption, imageName) {
  * The first line of a caption file.
  * @param {File} file
  */
-export async function readCaption(file) {
-  const refusal = new Error(t("{0} is no caption in UTF-8 text.", file.name));
+async function readCaption(file) {
+  const refusal = new Error(t("{0} is not a caption in UTF-8: save it as UTF-8 text.", file.name));
   if (file.size > MOST_CAPTION_FILE_BYTES) throw refusal;
   const bytes = await file.arrayBuffer();
   let text;
@@ -47,4 +50,44 @@ export async function readCaption(file) {
   }
   if (text.includes("\0")) throw refusal;
   return text.trim().split(/[\r\n]/)[0] ?? "";
+}
+
+/**
+ * Adds the files of one folder to a run, and gives a sentence for each that it could not.
+ * @param {Run} before
+ * @param {File[]} files
+ * @param {(run: Run) => void} onImage Told as each arrives.
+ */
+export async function upload(before, files, onImage) {
+  const { images, captions, tables } = sortFiles(files);
+  const routes = api.run(before.name);
+  const problems = tables.map(({ name }) =>
+    t("{0} was left out: give captions as .txt files.", name),
+  );
+  /** @param {() => Promise<unknown>} action */
+  const attempt = (action) =>
+    action().catch((error) => {
+      if (error instanceof api.Unreachable) throw error;
+      problems.push(sentenceOf(error));
+    });
+
+  // A caption goes to the images that came with it, or to any if it came alone.
+  let candidates = images.length === 0 ? before.images : [];
+  for (const file of images) {
+    await attempt(async () => {
+      const limit = formatBytes(MOST_IMAGE_BYTES);
+      if (file.size > MOST_IMAGE_BYTES)
+        throw new Error(t("{0} is larger than {1}.", file.name, limit));
+      const run = await routes.addImage(file);
+      candidates = run.images.slice(before.images.length);
+      onImage(run);
+    });
+  }
+  for (const file of captions) {
+    const owners = candidates.filter(({ name }) => describes(file, name));
+    if (owners.length === 0) problems.push(t("{0} has no image of the same name.", file.name));
+    for (const { id } of owners)
+      await attempt(async () => routes.caption(id, await readCaption(file)));
+  }
+  return problems;
 }

@@ -2,32 +2,31 @@
 
 import { reporting } from "./messages.js";
 
-/** @typedef {(files: File[]) => Promise<unknown>} Taker */
-
 /**
- * Hands over the files of each folder together, since captions pair with images within one.
  * @param {FileSystemEntry} folder
- * @param {Taker} take
+ * @returns {Promise<File[][]>} A group for it, and for each folder within.
  */
-async function takeFolder(folder, take) {
+async function readFolder(folder) {
   const reader = /** @type {FileSystemDirectoryEntry} */ (folder).createReader();
   /** @type {() => Promise<FileSystemEntry[]>} */
   const readSome = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+  /** @type {File[]} */
   const files = [];
+  const groups = [files];
   for (let some = await readSome(); some.length > 0; some = await readSome()) {
     for (const entry of some.filter(({ name }) => !name.startsWith("."))) {
       const file = /** @type {FileSystemFileEntry} */ (entry);
-      if (entry.isDirectory) await takeFolder(entry, take);
+      if (entry.isDirectory) groups.push(...(await readFolder(entry)));
       else files.push(await new Promise((resolve, reject) => file.file(resolve, reject)));
     }
   }
-  if (files.length > 0) await take(files);
+  return groups;
 }
 
 /**
  * @param {HTMLElement} area
  * @param {HTMLInputElement} chooser
- * @param {Taker} take
+ * @param {(groups: File[][]) => Promise<unknown>} take Gets the files of each folder together.
  */
 export function acceptFiles(area, chooser, take) {
   area.ondragover = (event) => {
@@ -41,16 +40,18 @@ export function acceptFiles(area, chooser, take) {
     if (items.length === 0) return;
     event.preventDefault();
     area.classList.remove("dropping");
-    const entries = items.map((item) => item.webkitGetAsEntry());
-    const loose = items.flatMap((item, i) =>
-      entries[i]?.isDirectory ? [] : (item.getAsFile() ?? []),
-    );
-    if (loose.length > 0) await take(loose);
-    for (const entry of entries) if (entry?.isDirectory) await takeFolder(entry, take);
+    const loose = [];
+    const folders = [];
+    for (const item of items) {
+      const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+      if (entry?.isDirectory) folders.push(readFolder(entry));
+      else if (file) loose.push(file);
+    }
+    await take([loose, ...(await Promise.all(folders)).flat()]);
   });
   chooser.onchange = reporting(() => {
     const files = [...(chooser.files ?? [])];
     chooser.value = "";
-    return take(files);
+    return take([files]);
   });
 }

@@ -52,13 +52,14 @@ function hang(picture) {
   bindActions("easel", picture);
 }
 
-/** @param {string} [url] Of the picture to hang. By default it stays, unless it has been deleted. */
-export async function refreshEasel(url = hanging?.url) {
+/** @param {string} [url] Of the picture to hang. By default it stays, unless a newer one has come. */
+export async function refreshEasel(url) {
   const turn = ++refreshes;
   const { images } = await api.gallery({ count: RECENT });
   if (turn !== refreshes) return;
+  const wanted = url ?? (images[0]?.id === recent[0]?.id ? hanging?.url : undefined);
   recent = images;
-  hang(recent.find((picture) => picture.url === url) ?? recent[0]);
+  hang(recent.find((picture) => picture.url === wanted) ?? recent[0]);
 }
 
 /** @type {import("./job.js").Stage} */

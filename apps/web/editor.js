@@ -6,7 +6,7 @@ import * as api from "./api.js";
 import { setUpBorders, showBorders } from "./borders.js";
 import { canvas, MASK_COLOUR, setUpBrush, showBrush } from "./brush.js";
 import { catalog, readSettings } from "./composer.js";
-import { button, image, input, numberIn, part, select, write } from "./dom.js";
+import { button, byId, image, input, numberIn, part, select, write } from "./dom.js";
 import { acceptFiles } from "./drops.js";
 import { showPreview } from "./job.js";
 import { formatBytes, t } from "./language.js";
@@ -60,6 +60,7 @@ function show() {
   part("margins").toggleAttribute("disabled", !sketch);
   if (sketch) {
     if (image("source").src !== sketch.source.url) image("source").src = sketch.source.url;
+    byId("editor-download", HTMLAnchorElement).href = sketch.source.url;
     paintMask(canvas, sketch, MASK_COLOUR);
     painted = paintedShare(canvas);
     showBorders(sketch);
@@ -158,7 +159,10 @@ export function setUpEditor() {
     if (sketch) commit({ ...sketch, strokes: [...sketch.strokes, stroke] });
   });
   setUpBorders(() => history.current, commit);
-  acceptFiles(part("editor"), input("open-file"), async ([file]) => file && openInEditor(file));
+  acceptFiles(part("editor"), input("open-file"), async (groups) => {
+    const [file] = groups.flat();
+    if (file) await openInEditor(file);
+  });
   for (const id of ["open-first", "open-another"]) {
     button(id).onclick = () => input("open-file").click();
   }

@@ -30,8 +30,10 @@ function activityOf(job) {
   if (job.stage === "decoding") return t("Developing the picture");
   if (job.stage === "encoding") return t("Reading the picture");
   if (job.stage !== "sampling") return t("Preparing the model");
-  const step = t("Step {0} of {1}", Math.min(job.step + 1, job.steps), job.steps);
-  return job.seconds_left ? `${step} · ${formatTimeLeft(job.seconds_left)}` : step;
+  const words = [t("Step {0} of {1}", Math.min(job.step + 1, job.steps), job.steps)];
+  if (job.images.length > 0) words.unshift(t("Picture {0}", job.images.length + 1));
+  if (job.seconds_left) words.push(formatTimeLeft(job.seconds_left));
+  return words.join(" · ");
 }
 
 /**
@@ -115,6 +117,7 @@ async function carryOut(begin, stage) {
     announce(job.state === "done" ? t("The picture is ready") : t("Cancelled"));
   } catch (error) {
     write(part("job-error"), sentenceOf(error));
+    part("job-error").scrollIntoView({ block: "nearest" });
   }
   sessionStorage.removeItem(KEY);
   await reporting(stage.end)(job);

@@ -4,10 +4,10 @@
 import * as api from "./api.js";
 import { drawChart } from "./chart.js";
 import { form as composer, readSettings, refreshCatalog, useSettings } from "./composer.js";
-import { describes, MOST_IMAGE_BYTES, readCaption, sortFiles } from "./dataset.js";
+import { upload } from "./dataset.js";
 import { button, input, offer, part, select, write } from "./dom.js";
 import { acceptFiles } from "./drops.js";
-import { formatBytes, t } from "./language.js";
+import { t } from "./language.js";
 import { confirmDeletion, reporting, sentenceOf } from "./messages.js";
 import { currentPage, goTo, readdress, whenOpened } from "./pages.js";
 import { fillRecipe, form, readRecipe, useDefaults } from "./recipe.js";
@@ -117,40 +117,20 @@ async function open(name) {
 
 /**
  * Adds what it can, and then throws with what it could not.
- * @param {File[]} files
+ * @param {File[][]} groups
  */
-async function addFiles(files) {
-  const { images, captions, tables } = sortFiles(files);
+async function addFiles(groups) {
   if (!run) {
     run = await api.createRun(input("run-name").value, readRecipe());
     readdress(`train/${encodeURIComponent(run.name)}`);
   }
-  const routes = api.run(run.name);
-  const known = new Set(run.images.map(({ id }) => id));
-  const problems = tables.map(({ name }) =>
-    t("{0} was left out: give captions as .txt files.", name),
-  );
-  /** @param {unknown} error */
-  const note = (error) => {
-    if (error instanceof api.Unreachable) throw error;
-    problems.push(sentenceOf(error));
-    return run;
-  };
-  for (const file of images) {
-    if (file.size <= MOST_IMAGE_BYTES) run = await routes.addImage(file).catch(note);
-    else problems.push(t("{0} is larger than {1}.", file.name, formatBytes(MOST_IMAGE_BYTES)));
-    show();
-  }
-  // A caption goes to the images that came with it, if any did.
-  const candidates = run?.images.filter(({ id }) => images.length === 0 || !known.has(id)) ?? [];
-  for (const file of captions) {
-    const owners = candidates.filter(({ name }) => describes(file, name));
-    if (owners.length === 0) problems.push(t("{0} has no image of the same name.", file.name));
-    for (const { id } of owners) {
-      await readCaption(file)
-        .then((text) => routes.caption(id, text))
-        .catch(note);
-    }
+  const problems = [];
+  for (const files of groups) {
+    const refused = await upload(run, files, (grown) => {
+      run = grown;
+      show();
+    });
+    problems.push(...refused);
   }
   if (problems.length > 0) throw new Error([...new Set(problems)].join("\n"));
 }
@@ -203,7 +183,7 @@ export function setUpTraining() {
   button("try-run").onclick = reporting(tryResult);
   button("delete-run").onclick = deleteRun;
   button("add-images").onclick = () => input("image-files").click();
-  acceptFiles(part("run"), input("image-files"), (files) => enqueue(() => addFiles(files)));
+  acceptFiles(part("run"), input("image-files"), (groups) => enqueue(() => addFiles(groups)));
   whenOpened("train", (name) => enqueue(() => open(name)));
   enqueue(null);
 }
