@@ -156,7 +156,7 @@ def test_generating_restoring_inpainting_and_extending(browser, server, tmp_path
 
 
 def test_a_job_on_another_model_shows_its_preview_and_is_cancelled(browser, server, tmp_path):
-    slow = shutil.copytree(program.ROOT / "assets/starter", tmp_path / "models/<b>slow")
+    slow = shutil.copytree(program.ROOT / "assets/starter", tmp_path / "checkpoints/<b>slow")
     (slow / "sfumato.json").write_text('{"size": "256x256", "steps": 200}')
     with visit(browser, server) as page:
         page.locator("#model").select_option("<b>slow")
