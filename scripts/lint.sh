@@ -50,7 +50,7 @@ if ((${#python[@]} > 0)); then
 fi
 if ((${#typed[@]} > 0)); then check mypy --no-error-summary "${typed[@]}"; fi
 if ((${#web[@]} > 0)); then
-  check biome ci --config-path=apps/web --error-on-warnings "${web[@]}"
+  check biome ci --colors=off --error-on-warnings "${web[@]}"
   check types
 fi
 if ((${#units[@]} > 0)); then check tidy "${units[@]}"; fi
