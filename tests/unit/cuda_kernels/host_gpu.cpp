@@ -45,15 +45,17 @@ void build_announced() {
     std::ofstream(fs::path(folder) / name) << content;
   }
   std::ofstream(folder + "/kernels.cpp") << text;
-  const int status = std::system(fmt::format("'{0}' {1} -I'{2}' '{3}/kernels.cpp' -o '{3}/kernels.so'",
-                                             HOST_COMPILER, kFlags, HOST_SHIM, folder)
-                                     .c_str());
+  const int status =
+      std::system(fmt::format("'{0}' {1} -I'{2}' '{3}/kernels.cpp' -o '{3}/kernels.so'",
+                              HOST_COMPILER, kFlags, HOST_SHIM, folder)
+                      .c_str());
   void* library = status == 0 ? dlopen((folder + "/kernels.so").c_str(), RTLD_NOW) : nullptr;
   fs::remove_all(folder);
   require(library != nullptr, "the kernels cannot be built for the host: {}",
           status == 0 ? dlerror() : "see the compiler's output");
   for (size_t i = 0; i < sources.size(); ++i) {
-    entries[sources[i]] = reinterpret_cast<Entry>(dlsym(library, fmt::format("entry{}", i).c_str()));
+    entries[sources[i]] =
+        reinterpret_cast<Entry>(dlsym(library, fmt::format("entry{}", i).c_str()));
   }
 }
 

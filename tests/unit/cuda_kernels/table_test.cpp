@@ -25,10 +25,11 @@ std::vector<Trial> trials_of(const Cases& rows, bool every_variant) {
     for (const Variant& variant : variants) {
       const std::string name = row.name + ", " + variant.name;
       const Call call = make_call(row, variant);
-      trials.push_back({name, [=](In x) { return Tensors{call.function(x)}; }, call.inputs,
-                        row.tolerance});
+      trials.push_back(
+          {name, [=](In x) { return Tensors{call.function(x)}; }, call.inputs, row.tolerance});
       if (const auto loss = as_loss(call)) {
-        trials.push_back({name + ", gradient", grad(loss->function), loss->inputs, 3 * row.tolerance});
+        trials.push_back(
+            {name + ", gradient", grad(loss->function), loss->inputs, 3 * row.tolerance});
       }
     }
   }
@@ -38,10 +39,10 @@ std::vector<Trial> trials_of(const Cases& rows, bool every_variant) {
 /// Between them they reach every kernel.
 Cases sample() {
   const std::set<std::string_view> names{
-      "where_less",  "floor_divide_i32", "transpose_large", "concat_channels", "embedding",
-      "resize_odd",  "sum_long",         "sum_wide_rows",   "softmax_long",    "group_norm_tens",
-      "scatter",     "cumsum_last",      "argsort",         "max_pool_2d",     "layer_norm_wide",
-      "random",      "dropout_f16",      "batch_norm_2d"};
+      "where_less", "floor_divide_i32", "transpose_large", "concat_channels", "embedding",
+      "resize_odd", "sum_long",         "sum_wide_rows",   "softmax_long",    "group_norm_tens",
+      "scatter",    "cumsum_last",      "argsort",         "max_pool_2d",     "layer_norm_wide",
+      "random",     "dropout_f16",      "batch_norm_2d"};
   Cases rows = op_cases();
   std::erase_if(rows, [&](const Case& row) { return !names.contains(row.name); });
   EXPECT_EQ(rows.size(), names.size());
@@ -86,8 +87,8 @@ TEST(CudaKernelTable, ASampleCompilesWithoutSpills) {
 }
 
 TEST(CudaKernelTable, EveryOpButTheProductsHasAKernelOrADecomposition) {
-  const std::set<std::string_view> others{"matmul",    "conv",      "conv_input_gradient",
-                                          "attention", "conv_weight_gradient", "all_reduce"};
+  const std::set<std::string_view> others{
+      "matmul", "conv", "conv_input_gradient", "attention", "conv_weight_gradient", "all_reduce"};
   for (Trial& trial : trials_of(op_cases(), false)) {
     for (Tensor& input : trial.inputs) input = Tensor::placeholder(input.type());
     const Tensors results = trial.function(trial.inputs);

@@ -55,7 +55,8 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 
 void DiskCache::store(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
-  // The seal finds what a crash leaves half written, so hundreds of entries need not each be synced.
+  // The seal finds what a crash leaves half written, so hundreds of entries need not each be
+  // synced.
   const std::string name = digest_of(key);
   const fs::path draft = folder_ / fmt::format(".{}-{:x}.tmp", getpid(), std::random_device()());
   std::error_code error;

@@ -13,7 +13,9 @@ View sorted_rows(Recipe& recipe, const View& x, int axis, bool descending) {
   shape.push_back(2);
   Axes order = walk.order();
   order.insert(order.end(), {axis, static_cast<int>(x.shape.size())});
-  const auto entries = [&] { return recipe.scratch({DType::I64, shape}, dense_strides(shape, order)); };
+  const auto entries = [&] {
+    return recipe.scratch({DType::I64, shape}, dense_strides(shape, order));
+  };
 
   const device::Runs runs = runs_of(walk.count(), length, 1);
   View sorted = entries();
@@ -56,18 +58,20 @@ void scatter(Recipe& recipe, Fn combine, const View& x, int axis, const View& in
              const View& to) {
   const Walk walk = Walk::like(to);
   const View source = held(x, {axis});
-  View sorted = held(field(sorted_rows(recipe, indices, axis, false), 0), {axis}).broadcast_to(to.shape);
+  View sorted =
+      held(field(sorted_rows(recipe, indices, axis, false), 0), {axis}).broadcast_to(to.shape);
   for (int64_t& stride : sorted.strides) stride /= 2;  // The kernel counts whole entries.
   const Strides coordinate = coordinate_along(axis, to.shape.size());
   const int width = pack_width(to.dtype);
   const device::Runs runs =
       walk.runs(width, {source.strides, to.strides}, {sorted.strides, coordinate});
-  add_launch(recipe,
-             instance("sort.cuh", "scatter", total_named(combine, x.dtype), width, x.dtype, to.dtype),
-             by_packs(runs),
-             {value(runs), value(device::Choice{to.shape[axis], x.strides[axis]}),
-              value(x.shape[axis]), value(walk.indexer(coordinate)), fault(), strided(source, walk),
-              strided(sorted, walk), strided(to, walk)});
+  add_launch(
+      recipe,
+      instance("sort.cuh", "scatter", total_named(combine, x.dtype), width, x.dtype, to.dtype),
+      by_packs(runs),
+      {value(runs), value(device::Choice{to.shape[axis], x.strides[axis]}), value(x.shape[axis]),
+       value(walk.indexer(coordinate)), fault(), strided(source, walk), strided(sorted, walk),
+       strided(to, walk)});
 }
 
 void argsort(Recipe& recipe, const op::Sort& settings, const View& x, const View& to) {

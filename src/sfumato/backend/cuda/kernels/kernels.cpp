@@ -36,7 +36,9 @@ struct Call {
   }
 
   const View& largest_input() const { return *std::ranges::max_element(in, {}, stored_count); }
-  const View& lay_out_broadcast() { return lay_out_like(largest_input().broadcast_to(out[0].shape)); }
+  const View& lay_out_broadcast() {
+    return lay_out_like(largest_input().broadcast_to(out[0].shape));
+  }
 
   /// The second input, a vector of indices, along an axis of the first.
   View index_vector(int axis) const { return along_axis(in[1], axis, in[0].shape.size()); }

@@ -96,11 +96,11 @@ void transpose(Recipe& recipe, const View& from, int across, const View& to, int
   const device::Extent extent{to.shape[down], to.shape[across]};
   const int64_t in_row = ceil_div(extent.length, device::kTransposeTile);
   const int64_t in_matrix = ceil_div(extent.rows, device::kTransposeTile) * in_row;
-  add_launch(recipe, instance("map.cuh", "transpose", from.dtype, to.dtype),
-             {matrices.count() * in_matrix, device::kTransposeTile},
-             {value(extent),
-              value(device::Tiles{in_matrix, divisor(in_matrix), in_row, divisor(in_row)}),
-              rows(from, matrices, down), rows(to, matrices, across)});
+  add_launch(
+      recipe, instance("map.cuh", "transpose", from.dtype, to.dtype),
+      {matrices.count() * in_matrix, device::kTransposeTile},
+      {value(extent), value(device::Tiles{in_matrix, divisor(in_matrix), in_row, divisor(in_row)}),
+       rows(from, matrices, down), rows(to, matrices, across)});
 }
 
 }  // namespace
@@ -137,8 +137,8 @@ void elementwise(Recipe& recipe, const op::Elementwise& settings, std::span<cons
   }
   // 16-bit arithmetic rounds its result, and not its operands.
   const ScalarFunction& row = scalar_function(function);
-  const bool widens = is_floating(compute) && function != Fn::Copy &&
-                      row.result != ScalarFunction::Result::Bool;
+  const bool widens =
+      is_floating(compute) && function != Fn::Copy && row.result != ScalarFunction::Result::Bool;
   const DType wide = wide_type(compute);
   std::string body;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -148,7 +148,8 @@ void elementwise(Recipe& recipe, const op::Elementwise& settings, std::span<cons
   if (!is_floating(compute) && (function == Fn::FloorDivide || function == Fn::Remainder)) {
     body += "  divides_by_zero = v1 == 0;\n";
   }
-  body += fmt::format("  return fn::{}(v{});\n", row.name, fmt::join(all_axes(inputs.size()), ", v"));
+  body +=
+      fmt::format("  return fn::{}(v{});\n", row.name, fmt::join(all_axes(inputs.size()), ", v"));
   launch_map(recipe, body, {}, inputs, to);
 }
 

@@ -93,8 +93,10 @@ void layer_norm_gradient(Recipe& recipe, double epsilon, std::span<const View> i
       instance(kFile, "layer_norm_gradient", each.width, type_list(inputs), results[0].dtype),
       each.grid,
       {value(each.extent), value(static_cast<float>(epsilon)), each.of(x), each.of(inputs[1]),
-       each.of(dy), each.of(results[0]), pointer(mean.address), pointer(inverse_deviation.address)});
-  const std::array terms{x, dy, mean.broadcast_to(x.shape), inverse_deviation.broadcast_to(x.shape)};
+       each.of(dy), each.of(results[0]), pointer(mean.address),
+       pointer(inverse_deviation.address)});
+  const std::array terms{x, dy, mean.broadcast_to(x.shape),
+                         inverse_deviation.broadcast_to(x.shape)};
   finish(recipe, "finish_gradient_sums", fold_in_parts(recipe, kGradientSums, terms, {0}),
          results.subspan(1));
 }
@@ -104,11 +106,12 @@ void group_norm_coefficients(Recipe& recipe, const op::GroupNorm& settings,
   const View& x = inputs[0];
   const Partials partials = fold_in_parts(recipe, kMoments, {&x, 1}, pixel_axes(x));
   const GroupTeams each(recipe.target, settings, x, partials.splits);
-  add_launch(recipe,
-             instance(kFile, "group_coefficients", type_list(inputs.subspan(1)), type_list(results)),
-             each.grid,
-             {value(each.groups), pointer(partials.address), each.of(inputs[1]), each.of(inputs[2]),
-              pointer(results[0].address), pointer(results[1].address)});
+  add_launch(
+      recipe,
+      instance(kFile, "group_coefficients", type_list(inputs.subspan(1)), type_list(results)),
+      each.grid,
+      {value(each.groups), pointer(partials.address), each.of(inputs[1]), each.of(inputs[2]),
+       pointer(results[0].address), pointer(results[1].address)});
 }
 
 void group_norm(Recipe& recipe, const op::GroupNorm& settings, const View& x, const View& weight,
@@ -129,15 +132,15 @@ void group_norm_gradient(Recipe& recipe, const op::GroupNorm& settings,
   const View shift = scratch_per_channel(recipe, x);
   // The samples of a channel lie side by side, as its partial sums.
   const int64_t samples = x.shape[0];
-  const Address sums = recipe.scratch({DType::F32, {x.shape[1], samples, kGradientSums.floats}}).address;
+  const Address sums =
+      recipe.scratch({DType::F32, {x.shape[1], samples, kGradientSums.floats}}).address;
   add_launch(recipe, instance(kFile, "group_gradient_coefficients", inputs[1].dtype), each.grid,
              {value(each.groups), pointer(partials.address), each.of(inputs[1]),
               pointer(sums, each.channels.indexer({1, samples})), pointer(dy_scale.address),
               pointer(x_scale.address), pointer(shift.address)});
-  const op::Program gradient{.instructions = {{Fn::Multiply, {0, 1}},
-                                              {Fn::Add, {5, 2}},
-                                              {Fn::Multiply, {3, 4}},
-                                              {Fn::Add, {6, 7}}}};
+  const op::Program gradient{
+      .instructions = {
+          {Fn::Multiply, {0, 1}}, {Fn::Add, {5, 2}}, {Fn::Multiply, {3, 4}}, {Fn::Add, {6, 7}}}};
   map(recipe, gradient, std::array{x, x_scale, shift, dy, dy_scale}, results[0]);
   finish(recipe, "finish_gradient_sums", {sums, samples}, results.subspan(1));
 }
@@ -149,7 +152,8 @@ void batch_statistics(Recipe& recipe, const View& x, std::span<const View> resul
 
 void batch_norm_sums(Recipe& recipe, std::span<const View> inputs, std::span<const View> results) {
   const View& x = inputs[0];
-  const std::array terms{x, inputs[2], along_axis(inputs[1], 1, x.shape.size()).broadcast_to(x.shape)};
+  const std::array terms{x, inputs[2],
+                         along_axis(inputs[1], 1, x.shape.size()).broadcast_to(x.shape)};
   finish(recipe, "finish_gradient_sums",
          fold_in_parts(recipe, kGradientSums, terms, all_but_channels(x)), results);
 }

@@ -16,7 +16,8 @@ struct ScoreRows {
                                  static_cast<float>(scores.scale), scores.causal ? 1 : 0};
     // Without a mask, the kernel ignores what stands in its place.
     parameters = {value(device::Extent{walk.count(), shape[keys]}), value(rule),
-                  of(scores.products), of(scores.mask.value_or(scores.products).broadcast_to(shape))};
+                  of(scores.products),
+                  of(scores.mask.value_or(scores.products).broadcast_to(shape))};
   }
 
   Parameter of(const View& view) const { return rows(view, walk, keys); }

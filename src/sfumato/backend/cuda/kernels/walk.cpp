@@ -21,7 +21,9 @@ device::Runs runs_of(int64_t count, int64_t length, int width) {
 Walk::Walk(Shape shape, Axes order) : shape_(std::move(shape)), order_(std::move(order)) {}
 
 Walk Walk::like(const View& view) {
-  const auto is_repeated = [&](int axis) { return view.shape[axis] <= 1 || view.strides[axis] == 0; };
+  const auto is_repeated = [&](int axis) {
+    return view.shape[axis] <= 1 || view.strides[axis] == 0;
+  };
   Axes stored = storage_order(view.strides);
   std::erase_if(stored, is_repeated);
   Axes order = all_axes(view.shape.size());

@@ -89,7 +89,8 @@ KERNEL cumsum(Extent extent, Rows<T> x, Rows<Y> y) {
 #pragma unroll 1
   for (i64 start = 0; start < extent.length; start += blockDim.x * N) {
     const i64 first = start + threadIdx.x * N;
-    const Span span{first, first < team.length ? static_cast<int>(least(N, team.length - first)) : 0};
+    const Span span{first,
+                    first < team.length ? static_cast<int>(least(N, team.length - first)) : 0};
     const Pack<T, N> pack = in.template load<N>(span);
 
     // The sum of the members up to this one, and then of those before it.

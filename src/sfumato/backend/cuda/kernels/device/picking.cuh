@@ -60,7 +60,8 @@ KERNEL max_pool(Runs runs, PoolAxis depth, PoolAxis height, PoolAxis width, Stri
   for_each_position(layer, depth, [&](i64 d) {
     for_each_position(row, height, [&](i64 h) {
       for_each_position(column, width, [&](i64 w) {
-        const i64 offset = d * depth.pixel_stride + h * height.pixel_stride + w * width.pixel_stride;
+        const i64 offset =
+            d * depth.pixel_stride + h * height.pixel_stride + w * width.pixel_stride;
         const auto pack = Pack<X, N>::load(planes + offset, x.indexer.step, span.count);
 #pragma unroll
         for (int i = 0; i < N; ++i) {
