@@ -41,8 +41,10 @@ def _seeded(name, shape, random):
     if len(shape) == 1:
         return random.normal(0, 0.1, shape)
     inputs = shape[0] if ".output." in name else np.prod(shape[1:])
-    sharpness = 3 if "attention.project." in name or "language.proj." in name else 1
-    return random.standard_normal(shape, np.float32) * sharpness / np.sqrt(inputs)
+    gain = 3 if "attention.project." in name or "language.proj." in name else 1
+    if len(shape) == 4:
+        gain = 1.3  # About what keeps the picture's share of the signal through the rectifiers.
+    return random.standard_normal(shape, np.float32) * gain / np.sqrt(inputs)
 
 
 def _main(folder, start, runs, mode):
