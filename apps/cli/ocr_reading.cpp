@@ -14,6 +14,7 @@ using namespace ocr;
 struct ReadingOptions : CommonOptions {
   std::vector<std::filesystem::path> paths;
   int64_t batch = Reader::kDefaultBatch;
+  Precision precision = Precision::Auto;
   std::optional<int64_t> max_memory;
 };
 
@@ -26,6 +27,8 @@ std::optional<ReadingOptions> parse(Parser& parser, const Parser::Option& paths,
        Parser::Count::Required},
       options.model);
   parser.number<int64_t>("--batch", options.batch, "The most pictures at a time (default: 16)");
+  parser.parsed({"--precision", "TYPE", "auto, f32 (exact), int8 (fastest), int16, bf16 or f16"},
+                options.precision, parse_precision);
   add_common_options(parser, options, options.max_memory);
   const auto check = [&] {
     require(!options.paths.empty(), "name at least one {}", paths.type);
@@ -42,14 +45,17 @@ Abinet load(const std::filesystem::path& path) {
 
 /// What both commands do around the reading itself, which `work` does and tells of: in `report`,
 /// and in the lines that it returns.
-void plan_and_run(const ReadingOptions& options, const Abinet& model, const Reader::Work& pictures,
+void plan_and_run(const ReadingOptions& options, const Abinet& model, Reader::Work pictures,
                   Console& console,
                   const std::function<std::vector<std::string>(const Reader&, Config&)>& work) {
+  pictures.batch = options.batch;
+  pictures.precision = options.precision;
   const Stopwatch planning;
   const auto [reader, memory] = Reader::fit(model, pictures, options.max_memory);
   Config seconds = {{"planning", planning.seconds()}};
   Config report = {{"pictures", pictures.count},
                    {"batch", reader.batch()},
+                   {"precision", fmt::to_string(reader.precision())},
                    {"threads", thread_count()},
                    {"peak_bytes", memory.peak_bytes},
                    {"budget_bytes", memory.budget_bytes}};
@@ -99,8 +105,7 @@ void ocr_read(int argc, char** argv) {
     report.set("files", pictures.files).set("texts", texts).set("confidences", confidences);
     return lines;
   };
-  plan_and_run(*options, model, {std::ssize(pictures.files), pictures.most_pixels, options->batch},
-               console, read);
+  plan_and_run(*options, model, {std::ssize(pictures.files), pictures.most_pixels}, console, read);
 }
 
 void ocr_eval(int argc, char** argv) {
@@ -110,8 +115,9 @@ void ocr_eval(int argc, char** argv) {
   if (!options) return;
   Console console(options->quiet);
   const Abinet model = load(options->model);
-  const WordData data(options->paths, model.config(), WordData::Use::Scoring,
-                      showing(console, "checking pictures"));
+  const WordData data(
+      options->paths, model.config(),
+      {.use = WordData::Use::Scoring, .progress = showing(console, "checking pictures")});
   for (const std::string& note : data.notes()) console.message(note);
   const auto evaluate = [&](const Reader& reader, Config& report) {
     const auto [all, parts] = reader.evaluate(data, showing(console, "reading"));
@@ -126,8 +132,7 @@ void ocr_eval(int argc, char** argv) {
     add_score(report, all).set("sets", sets).set("notices", data.notes());
     return lines;
   };
-  plan_and_run(*options, model, {data.size(), data.most_pixels(), options->batch}, console,
-               evaluate);
+  plan_and_run(*options, model, {data.size(), data.most_pixels()}, console, evaluate);
 }
 
 }  // namespace sfumato::cli

@@ -59,6 +59,8 @@ std::optional<OcrTrainOptions> parse(int argc, char** argv) {
   parser.number<int64_t>("--validate-every", request.validate_every,
                          "In steps, and after the last (default: 500)");
   parser.number<int64_t>("--save-every", request.save_every, "In steps, besides every few minutes");
+  parser.parsed({"--precision", "TYPE", "f32, or f16 or bf16 for mixed precision (auto: f32)"},
+                request.precision, parse_precision);
   add_common_options(parser, options, request.max_memory);
   const auto check = [&] {
     require(!request.data.empty(), "name at least one DATA");

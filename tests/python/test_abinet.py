@@ -101,7 +101,7 @@ def test_read_stretches_linearly_and_stops_at_the_first_end(tiny, tmp_path):
     texts = ["".join(".abé"[i] for i in row).partition(".")[0] for row in classes]
     confidences = [row[: len(text) + 1].prod() for row, text in zip(chances, texts, strict=True)]
 
-    ours = report("ocr", "read", *files, "--model", file, "--batch", 2)
+    ours = report("ocr", "read", *files, "--model", file, "--batch", 2, "--precision", "f32")
     assert ours["texts"] == texts
     assert len(set(texts)) > 2
     np.testing.assert_allclose(ours["confidences"], confidences, rtol=0.02)

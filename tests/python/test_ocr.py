@@ -140,6 +140,18 @@ def test_training_goes_on_from_a_checkpoint_and_never_overwrites_one(data, model
     assert "no saved run to resume" in refusal(*further, model, "-o", tmp_path / "on")
 
 
+def test_a_log_that_no_run_wrote_is_kept(train, tmp_path):
+    (tmp_path / "log.jsonl").write_text("mine")
+    assert "log.jsonl is in the way" in refusal(*train(tmp_path))
+
+
+def test_validation_words_among_the_data_are_not_trained_on(samples, train, tmp_path):
+    write_lmdb(tmp_path / "all/training", samples[:4])
+    unseen = write_lmdb(tmp_path / "all/unseen", samples[4:])
+    plan = report(*train(tmp_path / "run", "--validation", unseen, "--dry-run", on=unseen.parent))
+    assert (plan["words"], plan["validation_words"]) == (4, 2)
+
+
 def test_a_dry_run_writes_nothing_and_too_little_memory_is_refused(data, train, model, tmp_path):
     (tmp_path / "options.toml").write_text("steps = 7\naugment = 0.5\n")
     plan = report(*train(tmp_path / "run", "--dry-run", "--config", tmp_path / "options.toml"))
@@ -200,6 +212,8 @@ def test_mistakes_on_the_command_line(data, train, model, tmp_path):
     assert "read, eval or train" in refusal("ocr", status=2)
     assert "at least one PICTURE" in refusal("ocr", "read", "--model", model, status=2)
     assert "--augment must be" in refusal(*train(run, "--augment", 2), status=2)
+    assert "lamb, muon" in refusal(*train(run, "--optimizer", "adam"), status=2)
+    assert "not int8" in refusal(*train(run, "--precision", "int8"), status=2)
     assert "only one of the two" in refusal(*train(run, "--model", model), status=2)
     assert "name the label file itself" in refusal(*train(run, on=tmp_path))
     assert "no pictures in" in refusal("ocr", "read", tmp_path, "--model", model)

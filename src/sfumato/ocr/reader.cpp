@@ -53,10 +53,12 @@ double Score::character_error_rate() const { return share(edits, characters); }
 
 Reader::Reader(const Abinet& model, const Work& work, int64_t room)
     : config_(model.config()),
+      backend_(&BackendScope::current().with_precision(work.precision)),
       most_pixels_(work.most_pixels),
       read_(compile(likeliest(model), {.arena = arena_})) {
   require(work.count > 0 && work.batch > 0, "{} pictures make no batches of {}", work.count,
           work.batch);
+  const BackendScope scope(*backend_);
   for (int64_t most = work.batch; most > 0; most = batch_ / 2) {
     batch_ = ceil_div(work.count, ceil_div(work.count, most));  // So the last is nearly full.
     read_.clear();
@@ -71,7 +73,9 @@ std::pair<Reader, JobMemory> Reader::fit(const Abinet& model, const Work& work,
   const auto plan = [&](int64_t room) {
     return JobMemory::Phases{{"reading", reader.emplace(model, work, room).peak_bytes()}};
   };
-  const JobMemory memory = JobMemory::fit(plan, 0, max_memory);
+  // Measured: trying the pictures has touched this much of what a job is allowed for starting up.
+  constexpr int64_t kTouchedBytes = int64_t{2} << 20;
+  const JobMemory memory = JobMemory::fit(plan, kTouchedBytes, max_memory);
   memory.check([](const std::string&) { return "a smaller model or smaller pictures"; });
   return {*std::move(reader), memory};
 }
@@ -92,6 +96,7 @@ void Reader::read_each(int64_t count, const std::function<Image(int64_t)>& pictu
     pictures.resize(batch_, Image(pictures.back()));
     return Tensors{to_tensor(pictures)};
   };
+  const BackendScope scope(*backend_);
   Prefetcher batches(make_batch, ceil_div(count, batch_));
   const int64_t positions = config_.positions();
   for (int64_t done = 0; done < count;) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sfumato/compiler/compile.h"
+#include "sfumato/core/backend.h"
 #include "sfumato/models/abinet.h"
 #include "sfumato/ocr/word_data.h"
 #include "sfumato/train/job_memory.h"
@@ -44,6 +45,7 @@ class Reader {
     int64_t count;
     int64_t most_pixels;
     int64_t batch = kDefaultBatch;  ///< At most.
+    Precision precision = Precision::F32;
   };
 
   /// Plans from shapes, with batches that are halved until they fit in `room` bytes or hold one.
@@ -54,6 +56,7 @@ class Reader {
                                           std::optional<int64_t> max_memory);
 
   int64_t batch() const { return batch_; }
+  Precision precision() const { return backend_->precision(); }
   int64_t peak_bytes() const;
 
   // These stop at check_interrupt(), and hold no memory afterwards.
@@ -68,6 +71,7 @@ class Reader {
                  const ItemProgress& progress) const;
 
   AbinetConfig config_;
+  const Backend* backend_;
   int64_t most_pixels_;
   int64_t batch_ = 0;
   std::shared_ptr<Arena> arena_ = std::make_shared<Arena>();

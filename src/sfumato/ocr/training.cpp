@@ -21,17 +21,32 @@ constexpr size_t kShownDigits = 12;
 
 bool uses_muon(const TrainingRequest& request) { return request.optimizer == "muon"; }
 
+OptimizerOptions optimizer_of(const TrainingRequest& request) try {
+  return optimizer_named(uses_muon(request) ? "adamw" : request.optimizer);
+} catch (const Error& error) {
+  fail("{}, muon", error.what());
+}
+
+DType product_type(Precision precision) {
+  if (precision == Precision::F16) return DType::F16;
+  if (precision == Precision::BF16) return DType::BF16;
+  require(precision == Precision::Auto || precision == Precision::F32,
+          "training computes in f32, f16 or bf16, not {}", precision);
+  return DType::F32;
+}
+
 TrainingOptions options_of(const TrainingRequest& request) {
   const bool decays = request.decay != Decay::Constant;
   return {.folder = request.output,
           .steps = request.steps,
-          .optimizer = optimizer_named(uses_muon(request) ? "adamw" : request.optimizer),
+          .optimizer = optimizer_of(request),
           .rate = {.peak = request.rate,
                    .warmup_steps = request.warmup_steps,
                    .decay = request.decay,
                    .decay_end = decays ? request.decay_steps.value_or(request.steps) : 0},
           .accumulation = request.accumulation,
           .max_gradient_norm = request.max_gradient_norm,
+          .precision = product_type(request.precision),
           .save_every_steps = request.save_every};
 }
 
@@ -43,12 +58,25 @@ TrainingRequest with_usable_folder(TrainingRequest request) {
   require(!fs::exists(model) || fs::exists(RunFolder::state_file(request.output)),
           "{} exists, with no saved run to resume beside it: move it away, or choose another -o",
           model.string());
+  // A run that was killed before it saved has left these, and its lock.
+  for (const fs::path& file : {request.output / "log.jsonl", request.output / "loss.png"}) {
+    require(!fs::exists(file) || fs::exists(model) || fs::exists(request.output / ".lock"),
+            "{} is in the way, and no run of Sfumato wrote it: move it away, or choose another -o",
+            file.string());
+  }
   std::error_code missing;
   const fs::path start = request.start_from.value_or("");
   require(!fs::equivalent(start, request.output, missing) && !fs::equivalent(start, model, missing),
           "the run would overwrite the model that it starts from: choose another -o, or repeat the "
           "first run's command to resume it");
   return request;
+}
+
+std::unique_ptr<WordData> validation_of(const TrainingRequest& request, const AbinetConfig& model,
+                                        const ItemProgress& checking) {
+  if (request.validation.empty()) return nullptr;
+  return std::make_unique<WordData>(request.validation, model,
+                                    WordData::Options{WordData::Use::Scoring, nullptr, checking});
 }
 
 /// The model before the first step.
@@ -90,7 +118,10 @@ class TrainingJob::State {
       : request_(with_usable_folder(std::move(request))),
         start_(Start::of(request_)),
         model_(start_.weights, start_.config),
-        data_(request_.data, start_.config, WordData::Use::Training, checking),
+        validation_(validation_of(request_, start_.config, checking)),
+        data_(
+            request_.data, start_.config,
+            {.use = WordData::Use::Training, .held_out = validation_.get(), .progress = checking}),
         batches_(data_, start_.config, request_.batch, request_.augmentation, request_.seed) {
     summary_.result = request_.output / ModelFile::kName;
     summary_.words = data_.size();
@@ -98,8 +129,7 @@ class TrainingJob::State {
     for (const Variable& weight : start_.weights.variables()) {
       summary_.parameters += element_count(weight.type().shape);
     }
-    if (!request_.validation.empty()) {
-      validation_.emplace(request_.validation, start_.config, WordData::Use::Scoring, checking);
+    if (validation_) {
       summary_.validation_words = validation_->size();
       for (const std::string& note : validation_->notes()) {
         summary_.notes.push_back("for validation, " + note);
@@ -203,9 +233,9 @@ class TrainingJob::State {
   TrainingRequest request_;
   Start start_;
   Abinet model_;
+  std::unique_ptr<WordData> validation_;
   WordData data_;
   Batches batches_;
-  std::optional<WordData> validation_;
   std::optional<Reader> reader_;
   std::optional<Trainer> trainer_;
   TrainingSummary summary_;

@@ -33,6 +33,7 @@ struct TrainingRequest {
   Decay decay = Decay::Constant;
   std::optional<int64_t> decay_steps;  ///< By default, `steps`.
   double max_gradient_norm = 20;
+  Precision precision = Precision::Auto;  ///< F32, which Auto is too, or mixed with F16 or BF16.
 
   int64_t validate_every = 500;  ///< In steps, and after the last; with 0, only then.
   int64_t save_every = 0;        ///< In steps, besides every few minutes.

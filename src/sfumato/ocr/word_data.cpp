@@ -74,6 +74,18 @@ std::vector<fs::path> find_sets(const std::vector<fs::path>& paths) {
   return search.found;
 }
 
+void leave_out(const WordData& held_out, std::vector<fs::path>& sets, Findings& findings) {
+  const auto is_held_out = [&](const fs::path& set) {
+    return std::ranges::any_of(held_out.parts(),
+                               [&](const auto& part) { return fs::equivalent(part.name, set); });
+  };
+  std::vector<std::string> names;
+  std::ranges::copy_if(sets, std::back_inserter(names), is_held_out);
+  if (names.size() == sets.size()) return findings.note("both trained and validated on", names);
+  findings.note("left out of training, as validation data", names);
+  std::erase_if(sets, is_held_out);
+}
+
 /// Counts samples of one kind, of which there may be millions, and names the first.
 struct Tally {
   void add(const WordSet& set, int64_t sample, std::string_view label) {
@@ -105,19 +117,22 @@ int64_t pixels_in(std::string_view bytes, std::string_view name) {
 
 }  // namespace
 
-WordData::WordData(const std::vector<fs::path>& paths, const AbinetConfig& model, Use use,
-                   const ItemProgress& progress)
+WordData::WordData(const std::vector<fs::path>& paths, const AbinetConfig& model,
+                   const Options& options)
     : alphabet_(model.alphabet) {
   Findings findings;
-  for (const fs::path& path : find_sets(paths)) {
+  std::vector<fs::path> sets = find_sets(paths);
+  if (options.held_out != nullptr) leave_out(*options.held_out, sets, findings);
+  for (const fs::path& path : sets) {
     findings.attempt([&] {
       parts_.push_back(
           {path, fs::is_directory(path) ? open_lmdb(path) : open_label_file(path, findings)});
     });
   }
-  const bool is_training = use == Use::Training;
+  const bool is_training = options.use == Use::Training;
   choose_samples(is_training ? model.max_length : std::numeric_limits<int64_t>::max(), findings);
-  try_pictures(is_training ? std::min(size(), kTriedForTraining) : size(), progress, findings);
+  try_pictures(is_training ? std::min(size(), kTriedForTraining) : size(), options.progress,
+               findings);
   refuse_briefly(paths, findings);
   require(size() > 0, "there are no words that this model can spell in {}{}", paths.at(0).string(),
           findings.notes_for_refusal());

@@ -19,6 +19,12 @@ class WordData {
   /// this, an even spread is tried.
   static constexpr int64_t kTriedForTraining = 20'000;
 
+  struct Options {
+    Use use;
+    const WordData* held_out = nullptr;  ///< Its sets are left out, unless there are no others.
+    ItemProgress progress;
+  };
+
   struct Part {
     std::string name;
     std::unique_ptr<WordSet> set;
@@ -28,8 +34,8 @@ class WordData {
 
   /// Each path is an LMDB, a label file, or a folder with such at any depth. It reads every label
   /// and tries the pictures, and one Error lists the bad ones. Stops at check_interrupt().
-  WordData(const std::vector<std::filesystem::path>& paths, const AbinetConfig& model, Use use,
-           const ItemProgress& progress = {});
+  WordData(const std::vector<std::filesystem::path>& paths, const AbinetConfig& model,
+           const Options& options);
 
   int64_t size() const { return std::ssize(samples_); }
   std::string name(int64_t sample) const;
