@@ -15,27 +15,29 @@ from .report import cpu_name
 _PROGRAM = Path(__file__).parents[1] / "build/bin/time_abinet"
 
 
+def _sfumato(*words: object) -> str:
+    return subprocess.check_output([str(_PROGRAM), *map(str, words)], text=True)
+
+
 def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="./run bench ocr", description=__doc__)
     parser.add_argument("--batch", type=int, default=16, help="default: 16")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
-    parser.add_argument("--mode", choices=["graph", "eager"], default="graph", help="MindSpore's")
     parser.add_argument("--profile", action="store_true", help="list Sfumato's kernels instead")
     arguments = parser.parse_args(words)
-    batch, threads = arguments.batch, os.process_cpu_count()
-    if min(batch, arguments.rounds) < 1:
+    batch, rounds, threads = arguments.batch, arguments.rounds, os.process_cpu_count() or 1
+    if min(batch, rounds) < 1:
         parser.error("--batch and --rounds must be positive")
-    runs = 0 if arguments.profile else arguments.rounds
 
-    pictures = np.random.default_rng(0).random((batch if runs else 1, 3, 32, 128), np.float32)
+    pictures = np.random.default_rng(0).random((batch, 3, 32, 128), np.float32)
     with tempfile.TemporaryDirectory() as folder:
-        checkpoint, _, peer = run_mindocr(Path(folder), pictures, runs=runs, mode=arguments.mode)
-        command = [str(word) for word in (_PROGRAM, checkpoint, batch, threads, runs)]
-        output = subprocess.check_output(command, text=True)
-    if arguments.profile:
-        print(output)
-        return
-    ours = float(output)
-    print(f"{cpu_name()}; threads: {threads}; best of {runs}; MindSpore in {arguments.mode} mode\n")
-    print("| Pictures | Sfumato (s) | mindocr (s) | mindocr / Sfumato |\n" + "|---" * 4 + "|")
-    print(f"| {batch} | {ours:.3f} | {peer:.3f} | {peer / ours:.2f}x |")
+        if arguments.profile:
+            checkpoint, _, _ = run_mindocr(Path(folder), pictures[:1])
+            print(_sfumato(checkpoint, batch, threads, 0, "auto"))
+            return
+        checkpoint, _, peer = run_mindocr(Path(folder), pictures, runs=rounds)
+        print(f"{cpu_name()}; threads: {threads}; batch: {batch}; best of {rounds}\n")
+        print("| Precision | Sfumato (s) | mindocr (s) | mindocr / Sfumato |\n" + "|---" * 4 + "|")
+        for precision in ("auto", "f32"):
+            ours = float(_sfumato(checkpoint, batch, threads, rounds, precision))
+            print(f"| {precision} | {ours:.3f} | {peer:.3f} | {peer / ours:.2f}x |")

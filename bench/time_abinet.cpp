@@ -1,6 +1,6 @@
 // Prints the best seconds in which an ABINet reads a batch, with the pictures already decoded.
 //
-//   time_abinet MODEL BATCH THREADS RUNS
+//   time_abinet MODEL BATCH THREADS RUNS PRECISION
 //
 // With 0 runs it prints where the time goes instead.
 
@@ -11,8 +11,9 @@
 
 int main(int count, char** words) try {
   using namespace sfumato;
-  require(count == 5, "usage: time_abinet MODEL BATCH THREADS RUNS");
+  require(count == 6, "usage: time_abinet MODEL BATCH THREADS RUNS PRECISION");
   set_thread_count(std::stoi(words[3]));
+  const BackendScope scope(cpu_backend().with_precision(parse_precision(words[5])));
   const auto file = ocr::ModelFile::open(words[1]);
   const Abinet model(file.weights(), file.config);
   const Compiled read = compile([&](const Tensors& batch) { return Tensors{model(batch[0])}; });

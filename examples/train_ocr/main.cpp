@@ -37,7 +37,8 @@ void run(const std::filesystem::path& folder) {
                         .decay = Decay::Polynomial,
                         .validate_every = 250});
   const auto report = [](int64_t step, const ocr::Score& score) {
-    fmt::println("step {}: {} of {} unseen words are read right", step, score.correct, score.words);
+    fmt::println(stderr, "step {}: {} of {} unseen words are read right", step, score.correct,
+                 score.words);
   };
   job.run({.on_validation = report,
            .on_note = [](const std::string& note) { fmt::println(stderr, "{}", note); }});

@@ -144,22 +144,25 @@ def run_within_prediction(*arguments):
 def test_mindocrs_checkpoint_gives_its_logits_to_within_fp16(tmp_path):
     pictures = as_input([draw(word, (128, 32)) for word in ("read", "like", "HUMANS", "2021")])
     checkpoint, theirs, _ = run_mindocr(tmp_path, pictures)
-    ours = probe(checkpoint, tmp_path, pictures=pictures)["logits"]
-    error, effect = np.abs(ours - theirs).max(), np.abs(theirs[0] - theirs[1]).max()
-    print(f"largest logit {np.abs(theirs).max()}, error {error}, a picture's effect {effect}")
-    assert error < 4 * np.finfo(np.float16).eps * np.abs(theirs).max()
-    assert effect > 20 * error
+    largest, effect = np.abs(theirs).max(), np.abs(theirs[0] - theirs[1]).max()
+    for precision in ("f32", "auto"):
+        ours = probe(checkpoint, tmp_path, precision, pictures=pictures)["logits"]
+        error = np.abs(ours - theirs).max()
+        print(f"{precision}: error {error}, largest logit {largest}, a picture's effect {effect}")
+        assert error < 4 * np.finfo(np.float16).eps * largest
+        assert effect > 20 * error
 
 
 @pytest.mark.slow
 def test_the_full_size_overfits_a_batch_and_mindocr_reads_with_the_result(tmp_path):
     words = ["read", "like", "humans", "2021"]
     data = write_folder(tmp_path / "data", words, (128, 32))
-    options = ["--steps", 50, "--batch", 4, "--augment", 0, "--lr", 3e-4, "--schedule", "cosine"]
+    options = ["--steps", 120, "--batch", 4, "--augment", 0]
     trained = run_within_prediction("ocr", "train", data, "-o", tmp_path / "run", *options)
     assert trained["parameters"] == pytest.approx(36.7e6, rel=0.01)
     losses = [json.loads(line)["loss"] for line in (tmp_path / "run/log.jsonl").open()]
     print(f"the loss falls from {losses[0]} to {losses[-1]}")
+    assert losses[-1] < losses[0] / 30
     assert run_within_prediction("ocr", "read", data, "--model", tmp_path / "run")["texts"] == words
 
     sfumato("convert", tmp_path / "run", tmp_path / "ours.ckpt")

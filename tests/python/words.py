@@ -26,10 +26,10 @@ def refusal(*arguments, status=1):
     return result.stderr
 
 
-def probe(model, folder, **inputs):
+def probe(model, folder, precision="f32", **inputs):
     save_file(inputs, folder / "in.safetensors")
     files = [model, folder / "in.safetensors", folder / "out.safetensors"]
-    subprocess.run([BINARIES / "abinet_probe", *files], check=True)
+    subprocess.run([BINARIES / "abinet_probe", *files, precision], check=True)
     return load_file(files[2])
 
 

@@ -1,12 +1,13 @@
 // Runs a compiled ABINet between safetensors files.
 //
-// abinet_probe MODEL IN OUT
+// abinet_probe MODEL IN OUT PRECISION
 //
 // IN has "pictures", and OUT gets "logits". If IN has "targets" too, it is a training step: OUT
 // gets "loss", each weight's gradient under the weight's name, and the running statistics after it.
 
 #include "sfumato/autodiff/grad.h"
 #include "sfumato/compiler/compile.h"
+#include "sfumato/core/backend.h"
 #include "sfumato/ocr/model_file.h"
 #include "sfumato/ops/ops.h"
 
@@ -43,7 +44,8 @@ TensorMap run(const ocr::ModelFile& file, const TensorMap& in) {
 
 int main(int argc, char** argv) try {
   using namespace sfumato;
-  if (argc != 4) return 2;
+  if (argc != 5) return 2;
+  const BackendScope scope(default_backend().with_precision(parse_precision(argv[4])));
   write_safetensors(argv[3], run(ocr::ModelFile::open(argv[1]), read_safetensors(argv[2])));
 } catch (const std::exception& error) {
   fmt::println(stderr, "{}", error.what());

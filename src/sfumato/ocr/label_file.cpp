@@ -36,12 +36,11 @@ std::string read_text(const fs::path& file) {
 std::string unquoted(std::string_view text) {
   text = trim(text);
   if (text.size() < 2 || text.front() != '"' || text.back() != '"') return std::string(text);
+  text = text.substr(1, text.size() - 2);
   std::string plain;
-  for (size_t i = 1; i + 1 < text.size(); ++i) {
-    if ((text[i] == '\\' || text[i] == '"') && text[i + 1] == text[i] && i + 2 < text.size())
-      ++i;
-    else if (text[i] == '\\' && text[i + 1] == '"')
-      ++i;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view pair = text.substr(i, 2);
+    if (pair == R"(\")" || pair == R"(\\)" || pair == R"("")") ++i;
     plain += text[i];
   }
   return plain;
@@ -113,7 +112,7 @@ std::vector<Entry> read_table(const fs::path& file, Findings& findings) {
 
 /// The file's own folder, or the only one in it that has the first picture, as in mindocr's layout.
 fs::path root_of(const fs::path& file, const fs::path& first_picture) {
-  const fs::path folder = file.parent_path();
+  fs::path folder = file.parent_path();
   std::error_code ignored;
   if (fs::exists(folder / first_picture, ignored)) return folder;
   std::vector<std::string> holders;
