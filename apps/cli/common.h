@@ -6,6 +6,7 @@
 
 #include "console.h"
 #include "parser.h"
+#include "profiling.h"
 #include "sfumato/diffusion/model_source.h"
 
 // What the commands share.
@@ -24,6 +25,7 @@ struct CommonOptions : ModelChoice {
   bool dry_run = false;
   bool json = false;
   bool quiet = false;
+  ProfileOptions profile;
 };
 
 /// --device, --threads, which takes effect at once, --max-memory, --dry-run, --json and --quiet.

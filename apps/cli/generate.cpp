@@ -241,6 +241,8 @@ class Generation {
 
 }  // namespace
 
-void generate(const GenerateOptions& options) { Generation(options).run(); }
+void generate(const GenerateOptions& options) {
+  run_profiled(options.profile, [&] { Generation(options).run(); });
+}
 
 }  // namespace sfumato::cli

@@ -42,6 +42,7 @@ std::optional<GenerateOptions> parse_generate(int argc, char** argv) {
   parser.parsed({"--precision", "TYPE", "auto, f32 (exact), int8 (fastest), int16, bf16 or f16"},
                 options.request.precision, parse_precision);
   add_common_options(parser, options, options.request.max_memory);
+  add_profile_options(parser, options.profile);
   add_edit_options(parser, options.request, options.edit_files);
   const auto check = [&] {
     options.prompts.check();

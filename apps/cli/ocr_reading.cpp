@@ -30,6 +30,7 @@ std::optional<ReadingOptions> parse(Parser& parser, const Parser::Option& paths,
   parser.parsed({"--precision", "TYPE", "auto, f32 (exact), int8 (fastest), int16, bf16 or f16"},
                 options.precision, parse_precision);
   add_common_options(parser, options, options.max_memory);
+  add_profile_options(parser, options.profile);
   const auto check = [&] {
     require(!options.paths.empty(), "name at least one {}", paths.type);
     require(options.batch >= 1, "--batch must be at least 1");
@@ -64,7 +65,7 @@ void plan_and_run(const ReadingOptions& options, const Abinet& model, Reader::Wo
                                    format_bytes(memory.peak_bytes))};
   if (!options.dry_run) {
     const Stopwatch running;
-    lines = work(reader, report);
+    run_profiled(options.profile, [&] { lines = work(reader, report); });
     seconds.set("running", running.seconds());
     report.set("measured_peak_bytes", peak_resident_memory());
   }

@@ -62,6 +62,7 @@ std::optional<OcrTrainOptions> parse(int argc, char** argv) {
   parser.parsed({"--precision", "TYPE", "f32, or f16 or bf16 for mixed precision (auto: f32)"},
                 request.precision, parse_precision);
   add_common_options(parser, options, request.max_memory);
+  add_profile_options(parser, options.profile);
   const auto check = [&] {
     require(!request.data.empty(), "name at least one DATA");
     require(!request.start_from || !parser.was_given("--architecture"),
@@ -140,7 +141,7 @@ void train_on_rank(OcrTrainOptions options, Console& console) {
 void ocr_train(int argc, char** argv) {
   const std::optional<OcrTrainOptions> options = parse(argc, argv);
   if (!options) return;
-  on_every_rank(options->quiet, [&](Console& console) { train_on_rank(*options, console); });
+  on_every_rank(*options, [&](Console& console) { train_on_rank(*options, console); });
 }
 
 }  // namespace sfumato::cli

@@ -4,11 +4,13 @@
 
 namespace sfumato::cli {
 
-void on_every_rank(bool quiet, const std::function<void(Console&)>& command) {
+void on_every_rank(const CommonOptions& options, const std::function<void(Console&)>& command) {
   ProcessGroup& group = ProcessGroup::world();
-  Console console(quiet || !group.leads());
+  Console console(options.quiet || !group.leads());
   try {
-    group.together([&] { command(console); });
+    group.together([&] {
+      run_profiled(group.leads() ? options.profile : ProfileOptions(), [&] { command(console); });
+    });
   } catch (const std::exception&) {
     if (group.leads()) throw;
   }

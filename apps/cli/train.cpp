@@ -171,7 +171,7 @@ void train_on_rank(const TrainOptions& options, Console& console) {
 }  // namespace
 
 void train(const TrainOptions& options) {
-  on_every_rank(options.quiet, [&](Console& console) { train_on_rank(options, console); });
+  on_every_rank(options, [&](Console& console) { train_on_rank(options, console); });
 }
 
 }  // namespace sfumato::cli

@@ -110,6 +110,7 @@ std::optional<TrainOptions> parse_train(int argc, char** argv) {
   add_optimizer_options(parser, request);
   add_running_options(parser, request);
   add_common_options(parser, options, request.max_memory);
+  add_profile_options(parser, options.profile);
   if (!parser.parse(argc, argv, [&] { request.check(); })) return std::nullopt;
   return options;
 }

@@ -6,6 +6,7 @@
 #include "sfumato/core/graph.h"
 #include "sfumato/core/modes.h"
 #include "sfumato/ops/ops.h"
+#include "sfumato/ops/work.h"
 
 namespace sfumato {
 namespace {
@@ -13,15 +14,7 @@ namespace {
 thread_local RecomputeScope* current_scope = nullptr;
 
 double work_of(const Node& node) {
-  const auto results = static_cast<double>(element_count(node.types[0].shape));
-  const auto times = [&](int64_t count) { return results * static_cast<double>(count); };
-  if (node.op == &op::matmul) return times(node.inputs[0].size(-1));
-  if (node.op == &op::attention) return times(2 * node.inputs[1].size(2));
-  if (node.op == &op::conv) {
-    const Shape& weight = node.inputs[1].shape();
-    return times(element_count({weight.begin() + 1, weight.end()}));
-  }
-  return results;
+  return std::max(multiply_adds(node), static_cast<double>(element_count(node.types[0].shape)));
 }
 
 RecomputeScope::Checkpoint measure(const Nodes& nodes) {

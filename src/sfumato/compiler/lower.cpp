@@ -6,6 +6,7 @@
 #include "sfumato/core/device.h"
 #include "sfumato/core/graph.h"
 #include "sfumato/ops/views.h"
+#include "sfumato/ops/work.h"
 
 namespace sfumato {
 namespace {
@@ -147,7 +148,8 @@ class Lowering {
     Schedule::Step step{
         .run = [run = conversion.run](const Arguments& on) { run(on.inputs[0], on.outputs[0]); },
         .inputs = {source},
-        .report = {"convert", module, conversion.format}};
+        .report = {"convert", module, conversion.format},
+        .cost = {.bytes = conversion.bytes}};
     return add_step(std::move(step), {conversion.bytes}, 0, true).front();
   }
 
@@ -192,9 +194,11 @@ class Lowering {
         .report = {kernel.name, node.path ? *node.path : "",
                    fmt::format("{}({}) -> {}", node.op->name,
                                fmt::join(types_of(node.inputs), ", "), fmt::join(node.types, ", ")),
-                   kernel.fallback}};
+                   kernel.fallback},
+        .cost = {2 * multiply_adds(node), kernel.workspace_bytes}};
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const Tensor& input = node.inputs[index];
+      step.cost.bytes += input.type().bytes();
       const auto conversion =
           kernel.conversions[index] ? kernel.conversions[index] : copy_of_constant(input);
       step.inputs.push_back(conversion ? Address{convert(input, *conversion, step.report.module)}
@@ -205,7 +209,7 @@ class Lowering {
       }
     }
     std::vector<int64_t> bytes;
-    for (const TensorType& type : node.types) bytes.push_back(type.bytes());
+    for (const TensorType& type : node.types) step.cost.bytes += bytes.emplace_back(type.bytes());
     const std::vector<int> blocks =
         add_step(std::move(step), bytes, kernel.workspace_bytes, may_hoist);
     for (int index = 0; index < std::ssize(blocks); ++index) {

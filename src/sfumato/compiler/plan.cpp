@@ -19,7 +19,7 @@ using Addresses = std::vector<std::byte*>;  // By block.
 /// Runs steps on blocks whose addresses are known.
 class Executor {
  public:
-  explicit Executor(const Addresses& blocks) : blocks_(blocks) {}
+  Executor(const Addresses& blocks, Device* device) : blocks_(blocks), device_(device) {}
 
   void run(Schedule::Step& step) {
     check_interrupt();
@@ -30,6 +30,7 @@ class Executor {
     const auto start = std::chrono::steady_clock::now();
     try {
       step.run({inputs_, outputs_, blocks_[step.workspace]});
+      if (profile_ != nullptr && device_ != nullptr) device_->synchronize();
     } catch (const Error& error) {
       const StepReport& report = step.report;
       fail("{}: {}", locate(report.signature, std::make_shared<std::string>(report.module)),
@@ -37,10 +38,13 @@ class Executor {
     }
     step.report.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    if (profile_ != nullptr) profile_->add(step.report, step.cost, start);
   }
 
  private:
   const Addresses& blocks_;
+  Device* device_;
+  Profile* profile_ = Profile::current();
   std::vector<const std::byte*> inputs_;
   std::vector<std::byte*> outputs_;
 };
@@ -50,6 +54,7 @@ class Executor {
 class Replay {
  public:
   void run(Device& device, const Addresses& addresses, const std::function<void()>& work) {
+    if (Profile::current() != nullptr) return work();
     if (has_run_ && addresses != recorded_at_) {
       recording_ = device.record(work);
       recorded_at_ = addresses;
@@ -118,7 +123,7 @@ struct Plan::State {
   }
 
   void run_steps(const Addresses& addresses, bool hoisted_ones) {
-    Executor executor(addresses);
+    Executor executor(addresses, schedule.device);
     for (Schedule::Step& step : schedule.steps) {
       if (step.report.hoisted == hoisted_ones) executor.run(step);
     }
@@ -204,7 +209,9 @@ bool Plan::was_replayed() const { return state_->replay.is_recorded(); }
 
 void Plan::load() {
   if (state_->hoisted) return;
+  const auto start = Profile::Clock::now();
   state_->weights = PackedWeight::load(state_->schedule.weights);
+  if (Profile* profile = Profile::current()) profile->add({"load weights"}, {}, start);
   state_->hoisted = Buffer::allocate(state_->schedule.hoisted_bytes, state_->schedule.device);
 }
 

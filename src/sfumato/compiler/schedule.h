@@ -2,6 +2,7 @@
 
 #include "sfumato/compiler/packed_weight.h"
 #include "sfumato/compiler/plan.h"
+#include "sfumato/compiler/profile.h"
 
 namespace sfumato {
 
@@ -33,6 +34,7 @@ struct Schedule {
     std::vector<int> outputs;
     int workspace = 0;
     StepReport report;
+    StepCost cost;
   };
 
   Device* device = nullptr;
