@@ -2,7 +2,12 @@
 
 #include <malloc.h>
 
+#include <array>
+
+#include "commands.h"
+#include "completion.h"
 #include "convert.h"
+#include "doctor.h"
 #include "generate.h"
 #include "inspect.h"
 #include "ocr.h"
@@ -18,17 +23,24 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kUsageError = 2;
 
-constexpr std::string_view kUsage = R"(Usage: sfumato COMMAND [OPTIONS]
+void run_generate(int argc, char** argv) {
+  if (const auto options = parse_generate(argc, argv)) generate(*options);
+}
 
-Commands:
-  generate PROMPT   make images from text
-  train DATA        fine-tune a model on your images
-  serve             run the web studio and the HTTP APIs
-  ocr COMMAND       read the words in pictures, or train a model to
-  inspect FILE      say what a model, an adapter or a generated image is
-  convert IN OUT    write a model or an adapter in another format
+void run_train(int argc, char** argv) {
+  if (const auto options = parse_train(argc, argv)) train(*options);
+}
 
-sfumato COMMAND --help lists a command's options; sfumato --version prints the version.)";
+constexpr std::array kCommands{
+    Command{"generate", "PROMPT", "make images from text", run_generate},
+    Command{"train", "DATA", "fine-tune a model on your images", run_train},
+    Command{"serve", "", "run the web studio and the HTTP APIs", serve},
+    Command{"ocr", "COMMAND", "read the words in pictures, or train a model to", run_ocr},
+    Command{"inspect", "FILE", "say what a model, an adapter or a generated image is", inspect},
+    Command{"convert", "IN OUT", "write a model or an adapter in another format", convert},
+    Command{"doctor", "", "say what this machine has, and what to do about what it lacks", doctor},
+    Command{"completion", "SHELL", "print the completion script for bash, zsh or fish",
+            completion}};
 
 /// Left alone, glibc raises these limits to the largest block that is freed. It then keeps tens of
 /// megabytes of a photograph's drafts and libvips' strips, which no memory plan counts.
@@ -45,28 +57,13 @@ int report(std::string_view problem, int status) {
 
 int run(int argc, char** argv) {
   if (argc < 2) {
-    fmt::println(stderr, "{}", kUsage);
+    print_commands(stderr, "sfumato", kCommands);
     return kUsageError;
   }
-  const std::string_view command = argv[1];
-  if (command == "generate") {
-    if (const auto options = parse_generate(argc - 1, argv + 1)) generate(*options);
-  } else if (command == "train") {
-    if (const auto options = parse_train(argc - 1, argv + 1)) train(*options);
-  } else if (command == "serve") {
-    serve(argc - 1, argv + 1);
-  } else if (command == "ocr") {
-    run_ocr(argc - 1, argv + 1);
-  } else if (command == "inspect") {
-    inspect(argc - 1, argv + 1);
-  } else if (command == "convert") {
-    convert(argc - 1, argv + 1);
-  } else if (command == "--version") {
+  if (argv[1] == std::string_view("--version")) {
     fmt::println("sfumato {}", version());
-  } else if (command == "--help" || command == "-h") {
-    fmt::println("{}", kUsage);
   } else {
-    throw UsageError(fmt::format("there is no command {:?} (see sfumato --help)", command));
+    run_command("sfumato", kCommands, argc, argv);
   }
   return 0;
 }

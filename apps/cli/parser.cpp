@@ -2,7 +2,35 @@
 
 #include <CLI/CLI.hpp>
 
+#include "completion.h"
+#include "sfumato/core/strings.h"
+
 namespace sfumato::cli {
+namespace {
+
+/// A type such as "eps|v" lists them. Words in capitals stand for what the user makes up.
+void offer_values(const CLI::Option& option, const Completion& completion) {
+  const std::string type = option.get_type_name();
+  for (const std::string_view value : split(type, '|')) {
+    if (!value.empty() && ascii_lower(value) == value) completion.offer(value);
+  }
+}
+
+void complete(const CLI::App& app, const Completion& completion) {
+  const CLI::Option* previous = app.get_option_no_throw(std::string(completion.previous));
+  if (previous != nullptr && previous->nonpositional() && previous->get_items_expected_max() > 0) {
+    return offer_values(*previous, completion);
+  }
+  for (const CLI::Option* option : app.get_options()) {
+    if (!option->nonpositional()) offer_values(*option, completion);
+    if (!completion.start.starts_with('-')) continue;
+    for (const std::string& name : option->get_lnames()) {
+      completion.offer("--" + name, option->get_description());
+    }
+  }
+}
+
+}  // namespace
 
 struct Parser::State {
   CLI::App app;
@@ -39,6 +67,10 @@ bool Parser::parse(int argc, char** argv, const std::function<void()>& check) {
   CLI::App& app = state_->app;
   app.set_config("--config", "", "A TOML file of options; those given here win")->type_name("FILE");
   app.allow_config_extras(CLI::config_extras_mode::error);
+  if (const auto completion = Completion::requested(argc, argv)) {
+    complete(app, *completion);
+    return false;
+  }
   try {
     app.parse(argc, argv);
     check();

@@ -73,7 +73,7 @@ class Parser {
   }
 
   /// Reads the arguments and calls `check`. Any failure of either is a UsageError.
-  /// Returns false if help was asked for, and has been printed.
+  /// Returns false if help or a completion was asked for, and has been printed.
   bool parse(int argc, char** argv, const std::function<void()>& check);
 
   /// After reading: whether the command line or the config file has the option.

@@ -1,6 +1,7 @@
 #include "sfumato/formats/http.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -78,14 +79,25 @@ void configure_connection(CURL* curl) {
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
-  // The curl program reads these, but its library does not. The last one that is set wins.
-  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    const char* file = std::getenv(name);
-    if (file != nullptr && *file != '\0') curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-  }
+  if (const auto file = certificate_file()) curl_easy_setopt(curl, CURLOPT_CAINFO, file->c_str());
 }
 
 }  // namespace
+
+std::optional<std::string> certificate_file() {
+  // The curl program reads these, but its library does not.
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const char* file = std::getenv(name);
+    if (file != nullptr && *file != '\0') return file;
+  }
+  // A libcurl that has been moved has lost its own. The rest are Debian's, Red Hat's and SUSE's.
+  for (const char* file :
+       {curl_version_info(CURLVERSION_NOW)->cainfo, "/etc/ssl/certs/ca-certificates.crt",
+        "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (file != nullptr && access(file, R_OK) == 0) return file;
+  }
+  return std::nullopt;
+}
 
 std::string HttpResponse::header(const std::string& name) const {
   return headers.contains(name) ? headers.at(name) : "";
@@ -124,6 +136,9 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   transfer.response.status = static_cast<int>(transfer.status());
   curl_easy_reset(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (result == CURLE_SSL_CACERT_BADFILE && !certificate_file()) {
+    throw NetworkError(std::string(kNoCertificates));
+  }
   if (result != CURLE_OK && !transfer.stopped) {
     throw NetworkError(cause[0] != '\0' ? cause.data() : curl_easy_strerror(result));
   }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -50,6 +51,12 @@ class HttpClient {
   std::string token_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
+
+/// The authorities that HTTPS trusts: the file that the user names, or else the machine's.
+std::optional<std::string> certificate_file();
+
+inline constexpr std::string_view kNoCertificates =
+    "HTTPS needs certificates: install ca-certificates, or name a file of them in SSL_CERT_FILE";
 
 /// A relative path, percent-encoded for a URL.
 std::string escape_url_path(std::string_view path);

@@ -31,15 +31,18 @@ constexpr std::array<Loader, 8> kLoaders{{{"PNG", 0, "\x89PNG", "pngload_buffer"
                                           {"HEIC or AVIF", 4, "ftyp", "heifload_buffer"},
                                           {"BMP", 0, "BM", "magickload_buffer"}}};
 
+bool is_present(const Loader& loader) {
+  start_libvips();
+  return vips_type_find("VipsOperation", loader.operation) != 0;
+}
+
 const Loader& loader_for(std::string_view bytes, std::string_view name) {
   require(!bytes.empty(), "{} is an empty file", name);
   for (const Loader& loader : kLoaders) {
     if (!bytes.substr(std::min(loader.offset, bytes.size())).starts_with(loader.signature))
       continue;
-    start_libvips();
-    require(vips_type_find("VipsOperation", loader.operation) != 0,
-            "{} is {}, which this build of libvips cannot read: save it as PNG", name,
-            loader.format);
+    require(is_present(loader), "{} is {}, which this build of libvips cannot read: save it as PNG",
+            name, loader.format);
     return loader;
   }
   check_not_a_stand_in(bytes, name);
@@ -220,6 +223,14 @@ Crop Crop::to_cover(ImageSize original, ImageSize size) {
       std::max(size.width, rounded(original.width * size.height, original.height)),
       std::max(size.height, rounded(original.height * size.width, original.width))};
   return {scaled, (scaled.width - size.width) / 2, (scaled.height - size.height) / 2};
+}
+
+std::vector<std::string> unreadable_image_formats() {
+  std::vector<std::string> formats;
+  for (const Loader& loader : kLoaders) {
+    if (!is_present(loader)) formats.emplace_back(loader.format);
+  }
+  return formats;
 }
 
 ImageSize image_size_in(std::string_view bytes, std::string_view name) {

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "sfumato/formats/image.h"
 #include "sfumato/formats/image_planes.h"
@@ -24,6 +26,9 @@ struct Crop {
   int64_t left = 0;
   int64_t top = 0;
 };
+
+/// Those of the formats above whose plug-in libvips lacks.
+std::vector<std::string> unreadable_image_formats();
 
 /// The upright size, from the header alone.
 ImageSize image_size_in(std::string_view bytes, std::string_view name);

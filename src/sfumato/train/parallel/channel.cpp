@@ -39,17 +39,11 @@ fs::path own_binary() {
 }
 
 Transport* open_transport(int ranks) {
-  const fs::path file = own_binary().parent_path() / "sfumato-mpi.so";
-  require(fs::exists(file),
-          "this is one of {} processes, but {} is missing: build Sfumato where Open MPI is "
-          "installed, or set SFUMATO_ALONE=1 to let each process work by itself",
-          ranks, file.string());
-  // Open MPI's plug-ins look for its symbols in the global scope.
-  void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL);
-  if (module == nullptr) {
-    fail("this is one of {} processes, which need Open MPI to be installed ({})", ranks, dlerror());
+  try {
+    return load_mpi()();
+  } catch (const Error& error) {
+    fail("this is one of {} processes, but {}", ranks, error.what());
   }
-  return reinterpret_cast<OpenTransport*>(dlsym(module, "sfumato_open_transport"))();
 }
 
 /// Polls, which is what moves MPI's data. A long wait, as for rank 0's hooks, leaves the core free.
@@ -75,6 +69,21 @@ void drop_pending_interrupt() {
 }
 
 }  // namespace
+
+OpenTransport* load_mpi() {
+  const fs::path file = own_binary().parent_path() / "sfumato-mpi.so";
+  require(fs::exists(file),
+          "{} is missing: build Sfumato where Open MPI is installed, or set SFUMATO_ALONE=1 to let "
+          "each process work by itself",
+          file.string());
+  // Open MPI's plug-ins look for its symbols in the global scope.
+  void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (module == nullptr) {
+    fail("Open MPI cannot be loaded ({}): install it, or add its folder to LD_LIBRARY_PATH",
+         dlerror());
+  }
+  return reinterpret_cast<OpenTransport*>(dlsym(module, "sfumato_open_transport"));
+}
 
 std::string rank_and_host(int rank) {
   std::array<char, HOST_NAME_MAX + 1> host{};

@@ -59,6 +59,9 @@ class Channel {
   std::string closed_by_;  ///< Says which rank has exited, if one has.
 };
 
+/// Loads the MPI module, and starts nothing. An Error says what is missing.
+OpenTransport* load_mpi();
+
 /// "rank 3 on node17"
 std::string rank_and_host(int rank);
 

@@ -19,6 +19,8 @@ class DiskCache {
   /// sfumato/cuda in $XDG_CACHE_HOME, or else in ~/.cache.
   static DiskCache standard();
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   std::optional<std::string> find(std::string_view key) const;
   void store(std::string_view key, std::string_view value) const;
 
