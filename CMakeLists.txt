@@ -48,9 +48,8 @@ file(GLOB eager_sources src/sfumato/core/*.cpp)
 list(FILTER eager_sources INCLUDE REGEX "/(buffer|dtype|eager|layout|op|shape|tensor)\\.cpp$")
 set_source_files_properties(${kernel_sources} ${eager_sources} src/sfumato/ops/views.cpp
                             PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd")
-# Kernels are built for the baseline, AVX2 and AVX-512, or NEON; the program picks when it runs.
-set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_DEFINITIONS
-  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+include(cmake/instruction_sets.cmake)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_DEFINITIONS ${instruction_sets})
 set_source_files_properties(src/sfumato/core/version.cpp
                             PROPERTIES COMPILE_DEFINITIONS SFUMATO_VERSION="${PROJECT_VERSION}")
 add_library(sfumato_library STATIC ${library_sources})
@@ -97,6 +96,10 @@ endforeach()
 
 if(SKBUILD OR EXISTS "${SFUMATO_PYTHON}")
   add_subdirectory(python)
+endif()
+
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
 endif()
 
 if(SFUMATO_TESTS)

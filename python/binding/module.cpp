@@ -106,7 +106,7 @@ Tensor as_tensor(nb::handle data) {
 bool nanobind::detail::type_caster<sfumato::Operand>::from_python(handle source, uint8_t,
                                                                   cleanup_list* cleanup) noexcept {
   if (PyFloat_Check(source.ptr())) {
-    value = PyFloat_AS_DOUBLE(source.ptr());
+    value = PyFloat_AsDouble(source.ptr());
   } else if (PyBool_Check(source.ptr())) {
     value = source.is(Py_True);
   } else if (PyLong_Check(source.ptr())) {

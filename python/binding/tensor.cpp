@@ -19,7 +19,7 @@ Lengths shape_of(const Handle& handle) {
   PyObject* lengths = PyTuple_New(std::ssize(shape));
   if (lengths == nullptr) nb::raise_python_error();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    PyTuple_SET_ITEM(lengths, axis, nb::int_(shape[axis]).release().ptr());
+    PyTuple_SetItem(lengths, axis, nb::int_(shape[axis]).release().ptr());
   }
   return nb::steal<nb::tuple>(lengths);
 }

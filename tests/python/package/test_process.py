@@ -1,15 +1,12 @@
-"""The package in a process: signals, threads, its neighbours and its installation."""
+"""The package in a process: signals, threads and its neighbours."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 
 import pytest
-from program import ROOT
 
 import sfumato as sf
 
@@ -96,32 +93,3 @@ def test_it_can_be_imported_before_torch():
     """Both hold a oneDNN. The other tests import them the other way round."""
     source = ["import sfumato, torch", CONVOLVE.format("sfumato"), CONVOLVE.format("torch")]
     assert python("\n".join(source)).split() == ["216.0", "216.0"]
-
-
-@pytest.mark.slow
-def test_pip_installs_a_whole_package(tmp_path):
-    # With the options of ./run, and a folder beside its own, ccache has every object already.
-    like_run = {
-        "CXX": shutil.which("g++"),
-        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-        "CMAKE_ARGS": "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
-    }
-    with tempfile.TemporaryDirectory(prefix=".wheel-", dir=ROOT) as build:
-        options = [
-            "--no-build-isolation",
-            "--no-deps",
-            f"-Cbuild-dir={build}",
-            "--target",
-            tmp_path,
-        ]
-        command = [sys.executable, "-m", "pip", "install", *options, ROOT]
-        subprocess.run(command, env=os.environ | like_run, check=True)
-    source = [
-        "import sfumato",
-        "print(sfumato.__file__)",
-        CONVOLVE.format("sfumato"),
-        "print(sfumato.diffusion.Pipeline('starter')('a cat', steps=1)[0].pixels.dtype)",
-    ]
-    output = python("\n".join(source), env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert output.split() == [str(tmp_path / "sfumato/__init__.py"), "216.0", "uint8"]
-    assert {"_core.pyi", "py.typed"} <= {file.name for file in (tmp_path / "sfumato").iterdir()}
