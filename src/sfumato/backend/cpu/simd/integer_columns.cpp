@@ -119,7 +119,7 @@ void round_columns(Strips block, int64_t rows, int64_t columns, float* scales) {
     const Vector scale = hn::Mul(hn::BitCast(Floats(), peak), splat(std::exp2(-kRoundedBits)));
     const Vector factor = hn::Div(splat(1), scale);
     store(scale, scales + column);
-    replace_by_words(values, padded, [&](Vector x) HWY_ATTR { return rounded(x, factor); });
+    replace_by_words(values, padded, [&](Vector x, int) HWY_ATTR { return rounded(x, factor); });
   }
 }
 

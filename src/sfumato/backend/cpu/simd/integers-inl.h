@@ -51,7 +51,7 @@ HWY_INLINE int64_t pad_to_words(float* columns, int64_t rows, Vector filling) {
   return rows;
 }
 
-/// Replaces them by words of `round(row)`, which take the first half of the rows.
+/// Replaces them by words, which take the first half of the rows. `round(row, half)` makes each half.
 template <class Round>
 HWY_INLINE void replace_by_words(float* columns, int64_t rows, const Round& round) {
   for (int64_t first = 0; first < rows; first += kPanel) {
@@ -59,8 +59,8 @@ HWY_INLINE void replace_by_words(float* columns, int64_t rows, const Round& roun
     float* to = columns + first / 2 * kStrip;
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kStrip * kStrip; i += kStrip) {
-      const WordVector low = round(load(from + i));
-      const WordVector high = round(load(from + kStrip * kStrip + i));
+      const WordVector low = round(load(from + i), 0);
+      const WordVector high = round(load(from + kStrip * kStrip + i), 1);
       store(hn::BitCast(Floats(), joined(low, high)), to + i);
     }
   }

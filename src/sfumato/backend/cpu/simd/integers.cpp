@@ -38,9 +38,6 @@ constexpr Precision kNarrowest = kHasVnni ? Int8 : Int16;
 template <Precision kPrecision>
 constexpr bool kFolds = HWY_TARGET == HWY_AVX3_ZEN4 && kPrecision == Int16;
 
-// The words of a strip that come in threes: two to fold, and one more.
-constexpr int64_t kFoldedWords = kStrip / 3 * 3;
-
 constexpr int kTileRows = kLanes == kStrip ? 12 : 6;
 
 /// Adds each lane's dot product. Sums may wrap around on their way.
@@ -155,7 +152,7 @@ HWY_INLINE Columns columns_from(const IntegerProduct& product, int64_t column) {
                   kLanes == kStrip ? product.c.stride : kLanes};
   WordVector surplus[2] = {hn::Zero(Integers()), hn::Zero(Integers())};
   for (int64_t strip = 0; kFolds<kPrecision> && strip < product.words; strip += kStrip) {
-    for (int64_t word = 0; word < std::min(product.words - strip, kFoldedWords); word += 3) {
+    for (int64_t word = 0; word + 1 < std::min(product.words - strip, kStrip); word += 3) {
       const Word* b = columns.b + (strip + word) * kStrip;
       surplus[0] = add_products<Int16>(surplus[0], load(b), load(b + kStrip));
       b += columns.b_step;
@@ -216,25 +213,27 @@ void multiply_tile(const IntegerProduct& product, const Columns& columns, int64_
     const Word* ahead = left > kStrip ? a + words.stride : words.data + kRows * kStrip;
 #pragma GCC unroll 12
     for (int row = 0; row < kRows; ++row) __builtin_prefetch(ahead + row * kStrip);
+    const int64_t count = std::min(left, kStrip);
     if constexpr (kFolds<kPrecision>) {
-      for (int64_t i = 0; i < std::min(left, kFoldedWords); i += 3) {
+      // The last three may pass the end, where a is zero. One word alone is not worth that.
+      const int64_t last = count - 1;
+      for (int64_t i = 0; i < last; i += 3) {
         add_folded_words<kRows>(a + i, b + i * kStrip, b_step, sums);
         add_word<kRows, Int16>(a + i + 2, b + (i + 2) * kStrip, b_step, sums);
       }
-      if (left > kFoldedWords)
-        add_word<kRows, Int16>(a + kFoldedWords, b + kFoldedWords * kStrip, b_step, sums);
+      if (last % 3 == 0) add_word<kRows, Int16>(a + last, b + last * kStrip, b_step, sums);
     } else {
-      for (int64_t i = 0; i < std::min(left, kStrip); ++i) {
+      for (int64_t i = 0; i < count; ++i) {
         add_word<kRows, kPrecision>(a + i, b + i * kStrip, b_step, sums);
       }
     }
   }
   const bool accumulate = product.accumulate;
-  const int64_t c_step = columns.c_step;
+  float* const targets[2] = {c, c + columns.c_step};
   const Vector column_scales[2] = {columns.scales[0], columns.scales[1]};
 #pragma GCC unroll 24
   for (int i = 0; i < 2 * kRows; ++i) {
-    float* target = c + i / 2 * kStrip + i % 2 * c_step;
+    float* target = targets[i % 2] + i / 2 * kStrip;
     const Vector sum = hn::ConvertTo(Floats(), sums[i]);
     const Vector scale = hn::Mul(splat(scales[i / 2].scale), column_scales[i % 2]);
     store(accumulate ? hn::MulAdd(sum, scale, load(target)) : hn::Mul(sum, scale), target);

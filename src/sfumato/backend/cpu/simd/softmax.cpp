@@ -80,19 +80,19 @@ void rounded_softmax_block(const SoftmaxBlock& block, float* weight_scales) {
     // Weights are relative to the block's own peak, so that a block of small ones keeps its bits.
     const Vector peak = hn::Mul(column_maximum(scores, block.keys), factor);
     const Vector shift = hn::Sub(peak, splat(kRoundedBits));
-    Vector sum = splat(0);
+    Vector sums[2] = {splat(0), splat(0)};
     replace_by_words(scores, pad_to_words(scores, block.keys, splat(-INFINITY)),
-                     [&](Vector score) HWY_ATTR {
+                     [&](Vector score, int half) HWY_ATTR {
                        const auto [power, fraction] =
                            split_exponent(hn::Max(hn::MulSub(score, factor, shift), splat(-32)));
                        const Vector rest = rough_exp2(fraction);
-                       sum = hn::MulAdd(power, rest, sum);
+                       sums[half] = hn::MulAdd(power, rest, sums[half]);
                        return rounded(power, rest);
                      });
     const Vector maximum = hn::Max(load(block.maxima + query), peak);
     const Vector scale = exp2(hn::Sub(shift, maximum));
     store(scale, weight_scales + query);
-    advance(block, query, maximum, hn::Mul(sum, scale));
+    advance(block, query, maximum, hn::Mul(hn::Add(sums[0], sums[1]), scale));
   }
 }
 
