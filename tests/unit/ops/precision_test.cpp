@@ -108,10 +108,6 @@ int64_t count_not_finite(const Tensor& x) {
 
 class Integers : public testing::Test {
  protected:
-  void SetUp() override {
-    if (cpu_precision(Precision::Int16) == Precision::F32) GTEST_SKIP() << "this CPU has none";
-  }
-
   TorchGenerator random{1};
 };
 
@@ -210,6 +206,15 @@ TEST_F(Integers, AttentionIsNoWorseThanBf16) {
       expect_no_worse_than_bf16(kAttention, kAttention, inputs);
     }
   }
+}
+
+TEST_F(Integers, MoreThreadsThanHeadsShareAGradient) {
+  const Tensors inputs{random.normal({1, 2, 300, 40}), random.normal({1, 2, 150, 40}),
+                       random.normal({1, 2, 150, 24})};
+  const int threads = thread_count();
+  set_thread_count(7);
+  expect_no_worse_than_bf16(kAttention, kAttention, inputs);
+  set_thread_count(threads);
 }
 
 TEST_F(Integers, AttentionOverEqualKeysNeverOverflows) {

@@ -63,7 +63,7 @@ struct Heads {
     Workspace::PerThread<float> array;
     int64_t rows;
 
-    Strips in(const Arguments& arguments, int thread) const {
+    Strips in(const Arguments& arguments, int64_t thread) const {
       return {array.in(arguments, thread), strip_stride(rows)};
     }
   };

@@ -1,6 +1,7 @@
 #include "sfumato/backend/cpu/cpu.h"
 
 #include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -31,17 +32,19 @@ const cpu::KernelFamily* family_for(const Node& node) {
   return found != kFamilies.end() ? *found : nullptr;
 }
 
-/// Lets tests and benchmarks run the kernels of a lesser CPU.
+/// Lets tests and benchmarks run the kernels of a lesser CPU: the best that are no wider.
 void limit_instruction_set() {
   const char* limit = std::getenv("SFUMATO_MAX_ISA");
   if (limit == nullptr || *limit == '\0') return;
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (std::string_view(limit) == hwy::TargetName(target)) {
+  for (int64_t target = 1; target < HWY_EMU128; target *= 2) {
+    if (std::string_view(limit) == hwy::TargetName(target) && target <= HWY_STATIC_TARGET) {
       hwy::DisableTargets(target - 1);  // Better targets have lower bits.
+      if (HWY_ARCH_X86 && target >= HWY_AVX2)
+        dnnl_set_max_cpu_isa(target == HWY_AVX2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
       return;
     }
   }
-  fail("SFUMATO_MAX_ISA is {}, which is no instruction set of this build and CPU", limit);
+  fail("SFUMATO_MAX_ISA is {}, which is no instruction set of this build", limit);
 }
 
 class CpuBackend final : public Backend {

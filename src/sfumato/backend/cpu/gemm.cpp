@@ -68,7 +68,13 @@ class Gemm::Task {
   }
 
   void finish_panel(int64_t column) const {
-    const bool activates = problem_.epilogue.activation != Fn::Copy;
+    const auto [has_bias, activation, is_gated, has_residual] = problem_.epilogue;
+    if (is_gated && activation == Fn::Gelu && has_bias && !has_residual) {
+      simd::finish_geglu({sums_, rows_.size(), bias_ + column, bias_ + column + gemm_.width_,
+                          target_ + column, gemm_.width_});
+      return;
+    }
+    const bool activates = activation != Fn::Copy;
     for (int64_t strip = 0; activates && strip < problem_.strips_from(column); ++strip) {
       activate(strip, column + strip * problem_.second_strip());
     }
@@ -82,7 +88,7 @@ class Gemm::Task {
                     .columns = std::min(gemm_.panel_width_, gemm_.width_ - column),
                     .target = target_ + offset,
                     .target_stride = gemm_.width_,
-                    .gate = problem_.epilogue.gated ? sums_.at(row, kStrip) : nullptr,
+                    .gate = is_gated ? sums_.at(row, kStrip) : nullptr,
                     .gain = gain_ != nullptr ? gain_ + column : nullptr,
                     .bias = bias_ != nullptr && !activates ? bias_ + bias_offset : nullptr,
                     .residual = residual_ != nullptr ? residual_ + offset : nullptr,

@@ -172,6 +172,7 @@ struct IntegerHeads : Heads {
   }
 
   int64_t key_blocks = ceil_div(keys, kKeys);
+  int64_t query_blocks = ceil_div(queries, kQueries);
   int64_t largest_size = std::max(key_size, value_size);
   std::vector<float> ones = std::vector<float>(kKeys, 1);
   Scratch staging = scratch(kKeys, round_up(largest_size, kPanel));
@@ -186,14 +187,13 @@ struct IntegerHeads : Heads {
 
 struct Forward : IntegerHeads {
   explicit Forward(const Node& node) : IntegerHeads(node) {
-    workspace.limit_to(count * std::max(key_blocks, ceil_div(queries, kQueries)));
+    workspace.limit_to(count * std::max(key_blocks, query_blocks));
   }
 
   void run(const Arguments& arguments) const {
     round_operands(arguments, {&key_rows, 1}, value_columns);
-    const int64_t blocks = ceil_div(queries, kQueries);
-    threads.each(count * blocks, [&](int64_t task, int thread) {
-      attend(arguments, task / blocks, task % blocks * kQueries, thread);
+    threads.each(count * query_blocks, [&](int64_t task, int thread) {
+      attend(arguments, task / query_blocks, task % query_blocks * kQueries, thread);
     });
   }
 
@@ -224,31 +224,52 @@ struct Forward : IntegerHeads {
   ByChannel value_columns = by_channel(2, value_size);
 };
 
-/// A task is a whole head, so the sums over its queries need no locks and have one order.
+/// A task is a whole head, so the sums over its queries need no locks and have one order. Where
+/// that would leave threads idle, it is a part of a head, with a slab of sums of its own.
 struct Gradient : IntegerHeads {
   explicit Gradient(const Node& node) : IntegerHeads(node) {
-    workspace.limit_to(count * key_blocks);
+    workspace.limit_to(count * std::max(key_blocks, parts));
   }
 
   void run(const Arguments& arguments) const {
     round_operands(arguments, operand_rows, key_columns);
-    threads.each(count, [&](int64_t head, int thread) {
-      for (int64_t query = 0; query < queries; query += kQueries) {
-        pull_back(arguments, head, query, thread);
+    threads.each(count * parts, [&](int64_t task, int thread) {
+      const int64_t slab = parts > 1 ? task : thread;
+      const Share blocks(query_blocks, parts, task % parts);
+      for (int64_t i = blocks.begin; i < blocks.end; ++i) {
+        pull_back(arguments, task / parts, i * kQueries, {slab, i > blocks.begin}, thread);
       }
-      const Strips staged = staging.in(arguments, thread);
-      for (int64_t key = 0; key < keys; key += kKeys) {
-        rows(arguments.output(1), head, keys, key_size)
-            .part(key, kKeys)
-            .from_columns(dk_columns.in(arguments, thread).from(0, key), staged);
-        rows(arguments.output(2), head, keys, value_size)
-            .part(key, kKeys)
-            .from_columns(dv_columns.in(arguments, thread).from(0, key), staged);
+      for (int64_t key = 0; parts == 1 && key < keys; key += kKeys) {
+        write_sums(arguments, task, key, slab, thread);
       }
+    });
+    threads.each(parts > 1 ? count * key_blocks : 0, [&](int64_t task, int thread) {
+      const int64_t head = task / key_blocks;
+      write_sums(arguments, head, task % key_blocks * kKeys, head * parts, thread);
     });
   }
 
-  void pull_back(const Arguments& arguments, int64_t head, int64_t query, int thread) const {
+  /// The gradients of a block of keys and values, from the slabs of the head's parts.
+  void write_sums(const Arguments& arguments, int64_t head, int64_t key, int64_t slab,
+                  int thread) const {
+    for (const auto& [output, sums] : {std::pair(1, &dk_columns), std::pair(2, &dv_columns)}) {
+      const auto target = rows(arguments.output(output), head, keys, sums->rows).part(key, kKeys);
+      const Strips total = sums->in(arguments, slab).from(0, key);
+      for (int64_t part = 1; part < parts; ++part) {
+        simd::map(Fn::Add, {total.data, sums->in(arguments, slab + part).at(0, key)},
+                  strips_size(sums->rows, target.count), total.data);
+      }
+      target.from_columns(total, staging.in(arguments, thread));
+    }
+  }
+
+  struct Sums {
+    int64_t slab;
+    bool are_begun;
+  };
+
+  void pull_back(const Arguments& arguments, int64_t head, int64_t query, Sums key_sums,
+                 int thread) const {
     const auto own = [&](const Scratch& matrix) { return matrix.in(arguments, thread); };
     const auto& [key_rows, value_rows] = operand_rows;
     const auto q_rows = block(arguments.input(0), head, query, key_size);
@@ -286,11 +307,11 @@ struct Gradient : IntegerHeads {
         simd::multiply_integers({rounded,
                                  turned,
                                  {ones.data(), kStrip},
-                                 own(sums).from(0, key),
+                                 sums.in(arguments, key_sums.slab).from(0, key),
                                  left.rows,
                                  height,
                                  width / 2,
-                                 /*accumulate=*/query > 0});
+                                 key_sums.are_begun});
       };
       add_along_queries(query_columns, ds, dk_columns);
       add_along_queries(dy_columns, p, dv_columns);
@@ -299,6 +320,7 @@ struct Gradient : IntegerHeads {
         .from_columns(own(staged_columns), own(staging));
   }
 
+  int64_t parts = std::clamp<int64_t>(threads.count() / count, 1, query_blocks);
   std::array<ByKey, 2> operand_rows{by_key(1, key_size), by_key(2, value_size)};
   ByChannel key_columns = by_channel(1, key_size);
   Scratch dy_words = scratch(words_for(value_size), kQueries);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <utility>
 
 #include "sfumato/backend/cpu/simd/multiply.h"
 
@@ -15,8 +17,12 @@ class Upcoming {
   explicit Upcoming(const void** entries) : entries_(entries) {}
 
   void add(const void* start, int64_t bytes) {
-    for (int64_t done = 0; done < bytes && count_ < kCapacity; done += simd::kPrefetchBytes) {
-      entries_[count_++] = static_cast<const std::byte*>(start) + done;
+    const int64_t count =
+        std::min((bytes + simd::kPrefetchBytes - 1) / simd::kPrefetchBytes, kCapacity - count_);
+    const void** entries = entries_ + std::exchange(count_, count_ + count);
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      entries[i] = static_cast<const std::byte*>(start) + i * simd::kPrefetchBytes;
     }
   }
 

@@ -51,7 +51,8 @@ HWY_INLINE int64_t pad_to_words(float* columns, int64_t rows, Vector filling) {
   return rows;
 }
 
-/// Replaces them by words, which take the first half of the rows. `round(row, half)` makes each half.
+/// Replaces them by words, which take the first half of the rows. `round(row, half)` makes each
+/// half.
 template <class Round>
 HWY_INLINE void replace_by_words(float* columns, int64_t rows, const Round& round) {
   for (int64_t first = 0; first < rows; first += kPanel) {

@@ -100,6 +100,37 @@ void transpose_strips(StripsOf<const T> source, int64_t rows, int64_t columns, S
   }
 }
 
+/// A whole panel, which never has a gate, runs without a branch.
+template <bool kIsWhole, bool kHasResidual>
+void finish_rows(const Finish& rows) {
+  constexpr int64_t kVectors = kPanel / kLanes;
+  const auto [sums, height, width, target, stride, gate, gain, bias, residual, rectifier] = rows;
+  const int64_t columns = kIsWhole ? kPanel : width;
+  const Vector lowest = splat(rectifier == Fn::Copy ? -INFINITY : 0);
+  const Vector highest = splat(rectifier == Fn::Relu6 ? 6 : INFINITY);
+  std::array<Vector, kVectors> gains;
+  std::array<Vector, kVectors> biases;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < kVectors; ++i) {
+    gains[i] = gain != nullptr ? load(gain + i * kLanes, columns - i * kLanes) : splat(1);
+    biases[i] = bias != nullptr ? load(bias + i * kLanes, columns - i * kLanes) : splat(-0.F);
+  }
+  for (int64_t row = 0; row < height; ++row) {
+#pragma GCC unroll 4
+    for (int64_t column = 0; column < kPanel; column += kLanes) {
+      const int64_t count = columns - column;
+      if (count <= 0) break;
+      Vector value = load(sums.at(row, column));
+      if (!kIsWhole && gate != nullptr) value = hn::Mul(value, load(gate + row * kStrip + column));
+      value = hn::MulAdd(value, gains[column / kLanes], biases[column / kLanes]);
+      if (kHasResidual) value = hn::Add(value, load(residual + row * stride + column, count));
+      value = hn::IfThenElse(hn::Lt(value, lowest), lowest, value);  // NaN stays NaN.
+      value = hn::IfThenElse(hn::Gt(value, highest), highest, value);
+      store(value, target + row * stride + column, count);
+    }
+  }
+}
+
 }  // namespace
 
 void widen(const std::byte* source, DType dtype, int64_t stride, int64_t count, float* target) {
@@ -192,19 +223,25 @@ void softmax_row(const float* x, int64_t count, bool logarithmic, float* target)
 }
 
 void finish(const Finish& rows) {
-  const auto [sums, height, columns, target, stride, gate, gain, bias, residual, rectifier] = rows;
-  for (int64_t row = 0; row < height; ++row) {
-#pragma GCC unroll 4
-    for (int64_t column = 0; column < kPanel; column += kLanes) {
-      const int64_t count = columns - column;
-      if (count <= 0) break;
-      Vector value = load(sums.at(row, column));
-      if (gate != nullptr) value = hn::Mul(value, load(gate + row * kStrip + column));
-      if (gain != nullptr) value = hn::Mul(value, load(gain + column, count));
-      if (bias != nullptr) value = hn::Add(value, load(bias + column, count));
-      if (residual != nullptr)
-        value = hn::Add(value, load(residual + row * stride + column, count));
-      store(rectify(value, rectifier), target + row * stride + column, count);
+  const bool is_whole = rows.columns == kPanel;
+  if (rows.residual != nullptr) {
+    is_whole ? finish_rows<true, true>(rows) : finish_rows<false, true>(rows);
+  } else {
+    is_whole ? finish_rows<true, false>(rows) : finish_rows<false, false>(rows);
+  }
+}
+
+void finish_geglu(const Geglu& rows) {
+  const auto [sums, height, bias, gate_bias, target, stride] = rows;
+  for (int64_t column = 0; column < kStrip; column += kLanes) {
+    const Vector value_shift = load(bias + column);
+    const Vector gate_shift = load(gate_bias + column);
+    const float* values = sums.at(0, column);
+#pragma GCC unroll 2
+    for (int64_t row = 0; row < height; ++row) {
+      const Vector gate = gelu(hn::Add(load(values + sums.stride + row * kStrip), gate_shift));
+      store(hn::Mul(hn::Add(load(values + row * kStrip), value_shift), gate),
+            target + row * stride + column);
     }
   }
 }
@@ -312,6 +349,7 @@ SFUMATO_DISPATCH(copy_into_row, (const float* source, int64_t count, Strips targ
 SFUMATO_DISPATCH(find_highest, (const Contest& contest), (contest))
 SFUMATO_DISPATCH(softmax_row, (const float* x, int64_t count, bool logarithmic, float* target),
                  (x, count, logarithmic, target))
+SFUMATO_DISPATCH(finish_geglu, (const Geglu& rows), (rows))
 SFUMATO_DISPATCH(finish, (const Finish& rows), (rows))
 SFUMATO_DISPATCH(copy_to_strips,
                  (const float* source, int64_t stride, int64_t rows, int64_t columns,

@@ -40,6 +40,18 @@ struct Finish {
 
 void finish(const Finish& rows);
 
+/// The commonest gated end, in one pass: a strip of values times the GELU of a strip of gates.
+struct Geglu {
+  ConstStrips sums;
+  int64_t rows;
+  const float* bias;
+  const float* gate_bias;
+  float* target;
+  int64_t target_stride;
+};
+
+void finish_geglu(const Geglu& rows);
+
 /// Copies `columns` elements of each of `rows` rows that lie `stride` apart. The rest of the last
 /// strip is zeroed.
 void copy_to_strips(const float* source, int64_t stride, int64_t rows, int64_t columns,
