@@ -135,7 +135,8 @@ Unit compile_unit(std::span<const Source> sources, int architecture) {
   std::vector<const char*> words;
   for (const std::string& option : options) words.push_back(option.c_str());
   const int status = nvrtc.compile(program, static_cast<int>(words.size()), words.data());
-  Unit unit{.report = nvrtc.read(program, nvrtc.log_size, nvrtc.log).c_str()};
+  Unit unit{.report = nvrtc.read(program, nvrtc.log_size, nvrtc.log)};
+  std::erase(unit.report, '\0');
   if (status != 0) {
     fail("NVRTC cannot compile the CUDA kernels for sm_{}: {}", architecture,
          unit.report.empty() ? nvrtc.error_text(status) : trim(unit.report));
