@@ -79,10 +79,12 @@ target_include_directories(sfumato SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11 OpenSSL::Crypto)
 add_subdirectory(apps/web)
 
-# The sanitizer cannot see oneTBB's locks, so the kernels are left as they are, and given one thread.
+# It watches the folders whose code the server runs on more than one thread. It cannot see oneTBB's
+# locks, so the kernels are left as they are, and given one thread.
 if(SFUMATO_THREAD_SANITIZE)
   set(watched_sources ${library_sources} ${program_sources})
-  list(FILTER watched_sources EXCLUDE REGEX /backend/)
+  list(FILTER watched_sources INCLUDE REGEX
+       "/src/sfumato/(core|compiler|formats|nn|text|diffusion)/|/apps/(server/|cli/serve)")
   set_property(SOURCE ${watched_sources} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=thread -O0)
   target_link_options(sfumato PRIVATE -fsanitize=thread)
 endif()

@@ -148,7 +148,7 @@ def test_a_thousand_requests_leave_memory_flat(library, command_line, tmp_path):
 
 @pytest.mark.slow
 def test_thread_sanitizer_finds_no_race(library, command_line, tmp_path):
-    """It cannot see into oneTBB's or glib's locks, so kernels get one thread, and glib is excused."""
+    """It cannot see oneTBB's or glib's locks, so kernels get one thread, and glib is excused."""
     excused = tmp_path / "suppressions"
     libraries = ("libglib-2.0.so", "libgobject-2.0.so", "libvips.so", "libpng16.so", "libz.so")
     excused.write_text("".join(f"called_from_lib:{name}\n" for name in libraries))
