@@ -67,7 +67,7 @@ def publish(draft: Path) -> Path:
 
 def archive(scratch: Path) -> Path:
     def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        return entry.replace(uid=0, gid=0, uname="", gname="")
+        return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     version = output_of(BUILD / "bin/sfumato", "--version").split()[1]
     name = f"sfumato-{version}-linux-{platform.machine()}"
