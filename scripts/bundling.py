@@ -37,7 +37,7 @@ class Bundle:
         self.folder = prefix / "lib"
         self.origins: dict[Path, Path] = {}  # Of each copy.
         self.users: list[Path] = []
-        shutil.rmtree(prefix, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)  # Those of an earlier installation.
         for name in VIPS_PLUGINS:
             [plugin] = self.environment.glob(f"lib/vips-modules-*/vips-{name}.so")
             self._copy(plugin, self.folder / plugin.parent.name / plugin.name)

@@ -51,7 +51,8 @@ def install(prefix: Path) -> Path:
     bundle = lay_out(prefix)
     install_component("development", prefix)
     for library in ("fmt", "nlohmann"):  # Our headers include theirs.
-        shutil.copytree(environment() / "include" / library, bundle.prefix / "include" / library)
+        headers = Path("include", library)
+        shutil.copytree(environment() / headers, bundle.prefix / headers, dirs_exist_ok=True)
     return prefix / "bin/sfumato"
 
 

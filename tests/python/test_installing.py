@@ -151,6 +151,19 @@ def test_the_manuals_program_builds_against_a_moved_installation(compiler, home)
     assert_drew_a_fox(home)
 
 
+def test_installing_twice_and_uninstalling_leave_other_files_alone(tmp_path):
+    theirs = tmp_path / "lib/libz.so.1"
+    theirs.parent.mkdir()
+    theirs.write_text("theirs")
+    for _ in range(2):
+        program = run(ROOT / "run", "install", tmp_path)
+    assert run(program, "--version").startswith("sfumato")
+    page = (ROOT / "docs/install.md").read_text()
+    run("bash", "-c", re.search(r"^rm -r .*?(?=```)", page, re.DOTALL | re.M)[0], cwd=tmp_path)
+    assert [file for file in tmp_path.rglob("*") if file.is_file()] == [theirs]
+    assert theirs.read_text() == "theirs"
+
+
 @pytest.fixture(scope="module")
 def wheel():
     return Path(run(ROOT / "run", "package", "wheel"))
