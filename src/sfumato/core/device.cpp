@@ -49,4 +49,9 @@ int64_t available_compute_memory() {
   return device != nullptr ? device->available_memory() : available_memory();
 }
 
+int64_t peak_compute_memory() {
+  Device* device = BackendScope::current().device();
+  return device != nullptr ? device->peak_memory() : peak_resident_memory();
+}
+
 }  // namespace sfumato

@@ -52,6 +52,9 @@ class Device {
   /// In bytes: what this process holds or must leave to the driver, and what it can still take.
   virtual int64_t used_memory() = 0;
   virtual int64_t available_memory() = 0;
+
+  /// The most that `used_memory` has been.
+  virtual int64_t peak_memory() = 0;
 };
 
 /// From a tensor's first element to its last, gaps included.
@@ -73,5 +76,6 @@ Tensor on_device(Device& device, const Tensor& x);
 /// are those of system_memory.h.
 int64_t used_compute_memory();
 int64_t available_compute_memory();
+int64_t peak_compute_memory();
 
 }  // namespace sfumato
