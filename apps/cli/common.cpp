@@ -1,6 +1,7 @@
 #include "common.h"
 
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/backend/devices.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/model_folder.h"
 
@@ -8,12 +9,6 @@ namespace sfumato::cli {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-
-void check_device(const std::string& device) {
-  require(device != "cuda" && !device.starts_with("cuda:"),
-          "this build has no CUDA back end: pass --device cpu");
-  require(device == "auto" || device == "cpu", "--device is auto or cpu, not {:?}", device);
-}
 
 void use_threads(std::string_view text) {
   const int threads = parse_number<int>("--threads", text);
@@ -38,7 +33,15 @@ ResolveOptions fetching(bool dry_run, Console& console) {
 
 void add_common_options(Parser& parser, CommonOptions& options,
                         std::optional<int64_t>& max_memory) {
-  parser.add({"--device", "auto|cpu", "Where to compute"}, check_device);
+  parser.add({"--device", "auto|cpu|cuda[:N]", "Where to compute (auto: a GPU if one can be used)"},
+             [&options](const std::string& name) {
+               check_device_name(name);
+               options.device = name;
+             });
+  parser.then([&options] {
+    const std::string notice = use_device(options.device).notice;
+    if (!notice.empty()) Console(options.quiet).message(notice);
+  });
   parser.add({"--threads", "N", "CPU threads (default: one for each core)"}, use_threads);
   parser.parsed({"--max-memory", "SIZE",
                  "Such as 6G; a larger job is slowed to fit, or refused (default: what is free)"},

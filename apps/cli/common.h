@@ -22,13 +22,15 @@ struct ModelChoice {
 };
 
 struct CommonOptions : ModelChoice {
+  std::string device = "auto";
   bool dry_run = false;
   bool json = false;
   bool quiet = false;
   ProfileOptions profile;
 };
 
-/// --device, --threads, which takes effect at once, --max-memory, --dry-run, --json and --quiet.
+/// --device and --threads, which take effect on parsing, --max-memory, --dry-run, --json and
+/// --quiet.
 void add_common_options(Parser& parser, CommonOptions& options, std::optional<int64_t>& max_memory);
 
 /// --model, which is required unless `choice` has a default, and then `add_override_options`.

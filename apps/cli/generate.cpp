@@ -7,8 +7,8 @@
 
 #include "console.h"
 #include "job_report.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/stopwatch.h"
-#include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/image_output.h"
 #include "sfumato/diffusion/repetition.h"
 #include "sfumato/text/prompt_file.h"
@@ -218,7 +218,7 @@ class Generation {
 
   void print_report() {
     if (!options_.json) return;
-    report_.set("images", files_).set("measured_peak_bytes", peak_resident_memory());
+    report_.set("images", files_).set("measured_peak_bytes", peak_compute_memory());
     console_.result(report_.set("seconds", seconds_).to_json());
   }
 

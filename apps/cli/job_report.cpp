@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/backend/devices.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/system_memory.h"
 
 namespace sfumato::cli {
@@ -12,7 +14,7 @@ namespace {
 
 /// Reading a large photograph may have taken more than the job will.
 int64_t peak_bytes(const GenerationJob& job) {
-  return std::max(job.plan().peak_bytes, peak_resident_memory());
+  return std::max(job.plan().peak_bytes, peak_compute_memory());
 }
 
 /// ", strength 0.8", and so on.
@@ -57,6 +59,7 @@ Config describe(const GenerationJob& job) {
           {"split_guidance", plan.splits_guidance()},
           {"tiled", plan.decoder.is_tiled()},
           {"tiled_encode", plan.encoder && plan.encoder->is_tiled()},
+          {"device", current_device()},
           {"threads", thread_count()},
           {"peak_bytes", peak_bytes(job)},
           {"budget_bytes", plan.budget_bytes}};

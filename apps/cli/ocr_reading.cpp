@@ -2,6 +2,7 @@
 
 #include "ocr.h"
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/ocr/model_file.h"
 #include "sfumato/ocr/reader.h"
@@ -67,7 +68,7 @@ void plan_and_run(const ReadingOptions& options, const Abinet& model, Reader::Wo
     const Stopwatch running;
     run_profiled(options.profile, [&] { lines = work(reader, report); });
     seconds.set("running", running.seconds());
-    report.set("measured_peak_bytes", peak_resident_memory());
+    report.set("measured_peak_bytes", peak_compute_memory());
   }
   if (options.json) lines = {report.set("seconds", seconds).to_json()};
   for (const std::string& line : lines) console.result(line);

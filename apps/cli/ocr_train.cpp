@@ -1,6 +1,7 @@
 #include "ocr.h"
 #include "ranks.h"
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/ocr/training.h"
@@ -130,7 +131,7 @@ void train_on_rank(OcrTrainOptions options, Console& console) {
       throw;
     }
     seconds.set("running", running.seconds());
-    report.set("measured_peak_bytes", peak_resident_memory());
+    report.set("measured_peak_bytes", peak_compute_memory());
   }
   if (!ProcessGroup::world().leads()) return;
   console.result(options.json ? report.set("seconds", seconds).to_json() : result);

@@ -34,6 +34,7 @@ void complete(const CLI::App& app, const Completion& completion) {
 
 struct Parser::State {
   CLI::App app;
+  std::vector<std::function<void()>> actions;
 };
 
 Parser::Parser(const std::string& command, const std::string& description)
@@ -63,6 +64,8 @@ void Parser::add_flag(const std::string& name, const std::string& help,
       name, [take = std::move(take)](int64_t count) { take(count > 0); }, help);
 }
 
+void Parser::then(std::function<void()> action) { state_->actions.push_back(std::move(action)); }
+
 bool Parser::parse(int argc, char** argv, const std::function<void()>& check) {
   CLI::App& app = state_->app;
   app.set_config("--config", "", "A TOML file of options; those given here win")->type_name("FILE");
@@ -74,7 +77,6 @@ bool Parser::parse(int argc, char** argv, const std::function<void()>& check) {
   try {
     app.parse(argc, argv);
     check();
-    return true;
   } catch (const CLI::Success& help) {
     app.exit(help);
     return false;
@@ -83,6 +85,8 @@ bool Parser::parse(int argc, char** argv, const std::function<void()>& check) {
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
+  for (const auto& action : state_->actions) action();
+  return true;
 }
 
 bool Parser::was_given(const std::string& name) const { return state_->app.count(name) > 0; }

@@ -72,6 +72,9 @@ class Parser {
            [name](std::string_view text) { return parse_number<T>(name, text); });
   }
 
+  /// `parse` calls `action` last, if the command line is sound. Its failure is no UsageError.
+  void then(std::function<void()> action);
+
   /// Reads the arguments and calls `check`. Any failure of either is a UsageError.
   /// Returns false if help or a completion was asked for, and has been printed.
   bool parse(int argc, char** argv, const std::function<void()>& check);

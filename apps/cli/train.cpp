@@ -6,6 +6,7 @@
 
 #include "ranks.h"
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
@@ -163,7 +164,7 @@ void train_on_rank(const TrainOptions& options, Console& console) {
   if (!group.leads()) return;
   seconds.set("running", running.seconds()).set("steps", display.step_seconds());
   const std::string command = generate_command(options, summary);
-  report.set("seconds", seconds).set("measured_peak_bytes", peak_resident_memory());
+  report.set("seconds", seconds).set("measured_peak_bytes", peak_compute_memory());
   console.result(options.json ? report.set("command", command).to_json() : summary.result.string());
   console.message("To use it:\n  " + command);
 }

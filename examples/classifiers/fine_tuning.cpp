@@ -4,8 +4,8 @@
 #include <csignal>
 #include <random>
 
+#include "sfumato/core/device.h"
 #include "sfumato/core/interrupt.h"
-#include "sfumato/core/system_memory.h"
 #include "sfumato/models/classifier_folder.h"
 #include "sfumato/ops/loss.h"
 #include "sfumato/ops/training_mode.h"
@@ -93,7 +93,7 @@ void fine_tune(const FineTuning& job, const Arguments& arguments) {
   Trainer trainer(make_task(job), {.folder = arguments.output,
                                    .steps = arguments.steps,
                                    .rate = {.peak = arguments.rate, .warmup_steps = 10},
-                                   .memory_budget = available_memory() / 10 * 9});
+                                   .memory_budget = available_compute_memory() / 10 * 9});
   job.body.read();
 
   const auto report = [](const StepProgress& now) {

@@ -6,6 +6,7 @@
 
 #include "binding.h"
 #include "sfumato/backend/cpu/cpu.h"
+#include "sfumato/backend/devices.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
@@ -151,6 +152,10 @@ NB_MODULE(_core, module) {
   module.def("get_num_threads", thread_count, "The threads that kernels use.");
   module.def("set_num_threads", set_thread_count, "count"_a,
              "Sets the threads of the kernels and plans that are made from now on.");
+  module.def("get_device", current_device, "Where ops run: cpu, or a GPU such as cuda:0.");
+  module.def(
+      "set_device", [](const std::string& name) { return use_device(name).name; }, "name"_a,
+      "All threads compute on cpu, cuda, cuda:N or auto from now on. Returns what was chosen.");
   module.def("parse_bytes", [](const std::string& text) { return parse_bytes(text); });
 
   nb::enum_<DType>(module, "dtype", "The type of a tensor's elements.")

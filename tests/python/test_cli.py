@@ -190,7 +190,7 @@ def test_a_bad_config_file(model, tmp_path):
         ("threads", 0, "--threads"),
         ("sampler", "fast", "euler-a"),
         ("max_memory", "plenty", "plenty"),
-        ("device", "cuda:1", "no CUDA back end"),
+        ("device", "cuda:one", "auto, cpu, cuda or cuda:N"),
         ("precision", "fp4", "auto, f32"),
         ("colour", "red", "--colour"),
     ],

@@ -14,7 +14,7 @@ constexpr double kNegativeScore = 2.5;
 constexpr double kPositiveScore = 6;
 
 /// The arguments of the compiled function.
-struct Arguments {
+struct Operands {
   /// All but the last two are steady.
   Tensors flat() const {
     Tensors all = inputs.text;
@@ -25,8 +25,8 @@ struct Arguments {
   }
 
   /// The same arrangement, of the tensors that `flat` would list.
-  Arguments refilled(const Tensors& all) const {
-    Arguments result = *this;
+  Operands refilled(const Tensors& all) const {
+    Operands result = *this;
     auto next = all.begin();
     for (Tensor& part : result.inputs.text) part = *next++;
     for (Tensor& hint : result.inputs.hints) hint = *next++;
@@ -35,8 +35,8 @@ struct Arguments {
     return result;
   }
 
-  Arguments one_branch(int64_t branch) const {
-    Arguments result = *this;
+  Operands one_branch(int64_t branch) const {
+    Operands result = *this;
     for (Tensor& part : result.inputs.text) {
       const int64_t rows = part.size(0) / branches.size(0);
       part = slice(part, 0, branch * rows, (branch + 1) * rows);
@@ -51,12 +51,11 @@ struct Arguments {
   Tensor timestep;
 };
 
-Arguments placeholders(const Denoiser::Parts& parts, ImageSize canvas, int batch,
-                       int64_t branches) {
+Operands placeholders(const Denoiser::Parts& parts, ImageSize canvas, int batch, int64_t branches) {
   const auto of = [](Shape shape) { return Tensor::placeholder({DType::F32, std::move(shape)}); };
   const ModelConfig& model = parts.model.config;
   Shape shape = latent_shape(model, canvas, batch);
-  Arguments arguments = {.branches = of({branches}), .latents = of(shape), .timestep = of({1})};
+  Operands arguments = {.branches = of({branches}), .latents = of(shape), .timestep = of({1})};
   for (TensorType part : parts.text) {
     part.shape[0] = parts.text_per_image ? branches * batch : branches;
     arguments.inputs.text.push_back(Tensor::placeholder(part));
@@ -88,7 +87,7 @@ Tensor time_ids(const Family& family, ImageSize canvas, const Tensor& branches) 
   return concat({each({height, width, 0, 0}), unsqueeze(score, 1)}, 1);
 }
 
-Tensors control_residuals(std::span<const Control> controls, const Arguments& arguments,
+Tensors control_residuals(std::span<const Control> controls, const Operands& arguments,
                           const Conditioning& conditioning, const Tensor& branches) {
   Tensors total;
   for (size_t i = 0; i < controls.size(); ++i) {
@@ -103,7 +102,7 @@ Tensors control_residuals(std::span<const Control> controls, const Arguments& ar
 }
 
 PlanStore::Planned plan_unet(const Denoiser::Parts& parts, double guidance, ImageSize canvas,
-                             const Arguments& layout, PlanStore& plans) {
+                             const Operands& layout, PlanStore& plans) {
   if (parts.model.config.unet.time_cond_proj_dim == 0) guidance = 0;  // One plan serves them all.
   std::string key = fmt::format("unet {} {}", fmt::ptr(&parts.model), guidance);
   std::vector<Control> controls;
@@ -112,7 +111,7 @@ PlanStore::Planned plan_unet(const Denoiser::Parts& parts, double guidance, Imag
     key += fmt::format(" {} {}", fmt::ptr(control.model.get()), control.weight);
   }
   const auto function = [=, &model = parts.model](const Tensors& flat) -> Tensors {
-    const Arguments arguments = layout.refilled(flat);
+    const Operands arguments = layout.refilled(flat);
     const auto& [inputs, branch_list, latents, timestep] = arguments;
     const int64_t batch = latents.size(0);
     const Tensor branches = repeat_each(branch_list, batch);
@@ -145,8 +144,8 @@ Denoiser::Denoiser(const Parts& parts, const Settings& settings, ImageSize canva
                       plans)) {}
 
 Tensor Denoiser::operator()(const Tensor& latents, float timestep, const Inputs& inputs) const {
-  const Arguments all = {inputs, branches_, latents, Tensor::from<float>({timestep}, {1})};
-  const auto predict = [&](const Arguments& arguments) {
+  const Operands all = {inputs, branches_, latents, Tensor::from<float>({timestep}, {1})};
+  const auto predict = [&](const Operands& arguments) {
     return unet_.function(arguments.flat())[0];
   };
   if (branches_.size(0) == 1) return predict(all);

@@ -27,6 +27,7 @@ ImageDecoder::ImageDecoder(const DiffusionModel& model, ImageSize canvas, int64_
     return {permute(model.decoder(inputs[0] / scaling.scale + scaling.shift), {0, 2, 3, 1})};
   };
   const Shape shape = {1, model.config.vae.latent_channels, tile().height, tile().width};
+  const BackendScope backend(vae_backend());
   plan_ = plans.plan("decoder", decode, {{DType::F32, shape}}).plan;
 }
 

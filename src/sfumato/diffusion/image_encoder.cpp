@@ -41,6 +41,7 @@ ImageEncoder::ImageEncoder(const DiffusionModel& model, ImageSize canvas, int64_
                              exp(0.5 * log_variance) * scaling.scale};
     return {permute(concat(moments, 1), {0, 2, 3, 1})};
   };
+  const BackendScope backend(vae_backend());
   plan_ = plans.plan("encoder", encode, {tile_type()}).plan;
 }
 

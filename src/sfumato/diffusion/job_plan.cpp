@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "sfumato/core/backend.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/error.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/system_memory.h"
@@ -90,8 +91,8 @@ class Planner {
   }
 
   void measure_process(const JobPlan& job) {
-    const int64_t resident = resident_memory();
-    budget_ = request_.max_memory ? *request_.max_memory : resident + available_memory();
+    const int64_t resident = used_compute_memory();
+    budget_ = request_.max_memory ? *request_.max_memory : resident + available_compute_memory();
     baseline_ = resident + kRunningBytes + artwork_.held;
     for (const PromptEncoder& encoder : prompt_encoders_) baseline_ += encoder.held_bytes();
     if (job.encoder) baseline_ += kEncodedLatents * latent_bytes(1);

@@ -25,4 +25,9 @@ LatentScaling::LatentScaling(const ModelConfig& model) {
   scale = Tensor::from(scales, channels, DType::F32);
 }
 
+const Backend& vae_backend() {
+  const Backend& backend = BackendScope::current();
+  return backend.precision() == Precision::F16 ? backend.with_precision(Precision::BF16) : backend;
+}
+
 }  // namespace sfumato

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sfumato/core/backend.h"
 #include "sfumato/diffusion/model.h"
 #include "sfumato/formats/image_size.h"
 
@@ -18,5 +19,9 @@ struct LatentScaling {
   Tensor shift;
   Tensor scale;
 };
+
+/// The back end to plan a VAE with: the current one, but in BF16 where that is in F16. The
+/// activations of SDXL's VAE, among others, pass 65,504 and would give a black image.
+const Backend& vae_backend();
 
 }  // namespace sfumato

@@ -31,6 +31,13 @@ void require_declared(const Trace& trace, const NamedVariables& state) {
   }
 }
 
+/// A GPU has 16-bit products of its own. The CPU imitates them with roundings in the graph.
+const Backend& backend_for(DType precision) {
+  const Backend& backend = BackendScope::current();
+  if (backend.device() == nullptr || precision == DType::F32) return backend;
+  return backend.with_precision(precision == DType::F16 ? Precision::F16 : Precision::BF16);
+}
+
 Function gradient_function(const TrainingTask& task, DType precision) {
   Variables weights;
   for (const Trainable& each : task.weights) weights.push_back(each.weight);
@@ -120,6 +127,7 @@ class GradientPlans::Bucket {
  public:
   Bucket(const GradientPlans& owner, const TensorTypes& types, CompileOptions options) {
     check_interrupt();
+    const BackendScope backend(*owner.backend_);
     if (owner.eager_) {
       const Rehearsed rehearsed(owner.function_, types, options);
       run = rehearsed;
@@ -150,8 +158,10 @@ int64_t bytes_of(const TensorTypes& types) {
 GradientPlans::GradientPlans(const TrainingTask& task, const TrainingOptions& options,
                              std::shared_ptr<Arena> arena)
     : eager_(options.eager),
+      backend_(&backend_for(options.precision)),
       arena_(std::move(arena)),
-      function_(gradient_function(task, options.precision)) {
+      function_(
+          gradient_function(task, backend_->device() != nullptr ? DType::F32 : options.precision)) {
   for (TensorTypes types : task.batch_types) {
     types.push_back({DType::F32, {}});
     if (std::ranges::count(input_types_, types) == 0) input_types_.push_back(std::move(types));
@@ -242,6 +252,7 @@ GradientPlans::Result GradientPlans::operator()(Tensors batch, double loss_scale
   require(std::ranges::count(forms, forms[0]) == std::ssize(forms),
           "the processes were given batches of different forms: each batch must follow from its "
           "number alone");
+  const BackendScope backend(*backend_);
   Tensors gradients = buckets_.at(form).run(batch);
   const double loss = gradients.back().item() / loss_scale;
   gradients.pop_back();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sfumato/compiler/compile.h"
+#include "sfumato/core/backend.h"
 #include "sfumato/train/task.h"
 
 namespace sfumato {
@@ -41,6 +42,7 @@ class GradientPlans {
   void plan(size_t count, int recompute);
 
   bool eager_;
+  const Backend* backend_;
   std::shared_ptr<Arena> arena_;
   Function function_;  ///< From a batch and the loss scale to the gradients and the loss.
   std::vector<TensorTypes> input_types_;  ///< The largest first.

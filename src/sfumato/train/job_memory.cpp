@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sfumato/core/backend.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/error.h"
 #include "sfumato/core/shape.h"
 #include "sfumato/core/system_memory.h"
@@ -29,8 +31,11 @@ const auto& largest(const JobMemory::Phases& phases) {
 
 JobMemory JobMemory::fit(const std::function<Phases(int64_t room)>& plan, int64_t counted,
                          std::optional<int64_t> max_memory) {
-  const auto idle = [&] { return resident_memory() - counted + kRunningBytes; };
-  const int64_t budget = max_memory ? *max_memory : resident_memory() + available_memory();
+  // What was counted may still be on the host, and so is not yet part of what a device holds.
+  if (BackendScope::current().device() != nullptr) counted = 0;
+  const auto idle = [&] { return used_compute_memory() - counted + kRunningBytes; };
+  const int64_t budget =
+      max_memory ? *max_memory : used_compute_memory() + available_compute_memory();
   // What is free now may not stay so, and a run lasts hours.
   const int64_t aim = max_memory ? budget : budget - budget / 10;
 
@@ -43,7 +48,7 @@ JobMemory JobMemory::fit(const std::function<Phases(int64_t room)>& plan, int64_
   }
   const int64_t process = idle();
   for (auto& [name, bytes] : phases) bytes += process;
-  phases["planning"] = peak_resident_memory();
+  phases["planning"] = peak_compute_memory();
   return {phases, largest(phases).second, budget, max_memory.has_value()};
 }
 

@@ -93,3 +93,9 @@ def test_it_can_be_imported_before_torch():
     """Both hold a oneDNN. The other tests import them the other way round."""
     source = ["import sfumato, torch", CONVOLVE.format("sfumato"), CONVOLVE.format("torch")]
     assert python("\n".join(source)).split() == ["216.0", "216.0"]
+
+
+def test_the_device_is_the_cpu_until_another_is_chosen():
+    assert (sf.get_device(), sf.set_device("cpu")) == ("cpu", "cpu")
+    with pytest.raises(sf.Error, match="auto, cpu, cuda or cuda:N"):
+        sf.set_device("tpu")

@@ -1,6 +1,7 @@
 #include "sfumato/diffusion/finetune/job.h"
 
 #include "sfumato/core/backend.h"
+#include "sfumato/core/device.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/finetune/class_images.h"
 #include "sfumato/diffusion/finetune/learner.h"
@@ -48,7 +49,9 @@ Fingerprint without_text_rate(Fingerprint entries) {
 }
 
 /// What a job that was planned just now will add to the process.
-int64_t own_bytes(const GenerationJob& job) { return job.plan().peak_bytes - resident_memory(); }
+int64_t own_bytes(const GenerationJob& job) {
+  return job.plan().peak_bytes - used_compute_memory();
+}
 
 }  // namespace
 
@@ -151,13 +154,13 @@ class FinetuneJob::State {
     if (class_images_) {
       class_room_ = room - added_bytes_;
       const GenerationJob job =
-          class_images_->job(0, settings_.class_count, resident_memory() + class_room_);
+          class_images_->job(0, settings_.class_count, used_compute_memory() + class_room_);
       phases[kPrior] = added_bytes_ + own_bytes(job);
       tiles_class_images_ = job.plan().decoder.is_tiled();
     }
     if (settings_.sample_every > 0) {
       Request picture = settings_.picture_of(summary_.sample_prompt);
-      picture.max_memory = resident_memory() + room - resting;
+      picture.max_memory = used_compute_memory() + room - resting;
       phases[kSamples] = resting + own_bytes(sampler_.emplace(model_, picture));
     }
     return phases;
@@ -247,7 +250,7 @@ class FinetuneJob::State {
     }
     if (class_images_) {
       class_images_->draw(datasets_.prior, output_.class_images(), model,
-                          resident_memory() + class_room_, progress_of("drawing class images"));
+                          used_compute_memory() + class_room_, progress_of("drawing class images"));
     }
     commit_to(kPrior, datasets_.prior);
     const TensorCache cache(output_.cache());

@@ -156,6 +156,8 @@ FinetuneSettings FinetuneSettings::resolve(const FinetuneRequest& request, const
   std::optional<std::string> instance_prompt = asked.instance_prompt;
   if (asked.method == Method::Embedding && !instance_prompt)
     instance_prompt = "a photo of " + token;
+  const bool is_imitated =
+      training.precision != DType::F32 && BackendScope::current().device() == nullptr;
   return {.method = asked.method,
           .size = picture.size,
           .batch = asked.batch.value_or(1),
@@ -172,7 +174,7 @@ FinetuneSettings FinetuneSettings::resolve(const FinetuneRequest& request, const
           .training = training,
           .validate_every = asked.validate_every.value_or(kValidateEvery),
           .sample_every = asked.sample_every.value_or(kSampleEvery),
-          .precision = training.precision == DType::F32 ? asked.precision : Precision::F32};
+          .precision = is_imitated ? Precision::F32 : asked.precision};
 }
 
 Fingerprint FinetuneSettings::fingerprint() const {

@@ -43,7 +43,7 @@ struct FinetuneSettings {
   int64_t validate_every;
   int64_t sample_every;
 
-  /// The back end's, in every phase. F32 where the training's is mixed, which rounds in the graph.
+  /// The back end's, in every phase. F32 for 16-bit floats on the CPU, which rounds in the graph.
   Precision precision;
 };
 

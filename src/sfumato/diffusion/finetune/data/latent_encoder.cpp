@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sfumato/core/error.h"
+#include "sfumato/diffusion/latents.h"
 #include "sfumato/ops/ops.h"
 
 namespace sfumato {
@@ -18,6 +19,7 @@ LatentEncoder::LatentEncoder(const VaeEncoder& encoder, const std::vector<ImageS
     const auto [mean, log_variance] = encoder(permute(inputs[0], {0, 3, 1, 2}) / 127.5 - 1.0);
     return {mean, exp(log_variance * 0.5)};
   };
+  const BackendScope backend(vae_backend());
   const Compiled compiled = compile(encode, {.arena = arena_});
   for (const ImageSize size : sizes) plans_[size] = compiled.plan({pixels_of(size)});
 }
