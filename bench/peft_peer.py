@@ -12,15 +12,19 @@ from .pytorch_peer import channels_last
 from .workload import LORA_RANK, Workload, warm_seconds
 
 
-def adapted_unet(folder: Path) -> torch.nn.Module:
-    """With a LoRA on every layer of its transformers, as Sfumato and kohya's trainer have it."""
-    unet = UNet2DConditionModel.from_pretrained(folder / "unet").requires_grad_(False)
+def add_lora(unet: UNet2DConditionModel) -> None:
+    """On every layer of its transformers, as Sfumato and kohya's trainer have it."""
     layers = [
         name
         for name, layer in unet.named_modules()
         if ".attentions." in name and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d)
     ]
     unet.add_adapter(peft.LoraConfig(r=LORA_RANK, lora_alpha=LORA_RANK, target_modules=layers))
+
+
+def adapted_unet(folder: Path) -> torch.nn.Module:
+    unet = UNet2DConditionModel.from_pretrained(folder / "unet").requires_grad_(False)
+    add_lora(unet)
     return unet.to(memory_format=torch.channels_last).train()
 
 

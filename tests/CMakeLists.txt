@@ -20,6 +20,8 @@ foreach(source ${tool_sources})
   target_link_libraries(${tool} PRIVATE sfumato_library)
 endforeach()
 
+add_subdirectory(cuda)
+
 # `./run fuzz` builds and runs the fuzzers. Compiling them here keeps them in step with the library.
 file(GLOB fuzzer_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzzers OBJECT ${fuzzer_sources})

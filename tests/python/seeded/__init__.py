@@ -4,7 +4,7 @@ folder = build(tiny(SD1).changed(unet={"mid_block_type": None}), tmp_path)
 """
 
 from .controlnets import controlnet
-from .folder import build, cache_directory
+from .folder import build, build_hollow, cache_directory
 from .published import (
     SD1,
     SD1_INPAINT,
@@ -34,6 +34,7 @@ __all__ = [
     "Network",
     "Recipe",
     "build",
+    "build_hollow",
     "cache_directory",
     "controlnet",
     "tiny",

@@ -1,15 +1,17 @@
 import hashlib
 import json
+import math
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from safetensors.torch import save_file
 
 from .published import END_TOKEN
 from .recipe import Config, Network, Recipe
-from .weights import GAINS, random_weights, with_old_names
+from .weights import GAINS, random_weights, shapes_of, with_old_names
 
 _VOCABULARY = Path(__file__).parents[3] / "assets/starter/tokenizer"
 
@@ -33,8 +35,14 @@ def build(recipe: Recipe | Network, root: Path) -> Path:
             if isinstance(recipe, Network):
                 _write_network(recipe, unfinished)
             else:
-                _write_folder(recipe, unfinished)
+                _write_folder(recipe, unfinished, _write_weights)
             unfinished.rename(folder)
+    return folder
+
+
+def build_hollow(recipe: Recipe, folder: Path) -> Path:
+    """A folder to plan with: its f16 weights are all zero, and take no room on disk."""
+    _write_folder(recipe, folder, _write_hollow_weights)
     return folder
 
 
@@ -44,7 +52,9 @@ def _write_network(network: Network, folder: Path) -> None:
     save_file(weights, folder / "diffusion_pytorch_model.safetensors", metadata={"format": "pt"})
 
 
-def _write_folder(recipe: Recipe, folder: Path) -> None:
+def _write_folder(
+    recipe: Recipe, folder: Path, write_weights: Callable[[Recipe, str, Path], None]
+) -> None:
     _write_json(folder / "model_index.json", recipe.index)
     for part, pad_token in recipe.pad_tokens.items():
         _write_tokenizer(folder / part, pad_token)
@@ -53,7 +63,7 @@ def _write_folder(recipe: Recipe, folder: Path) -> None:
             _write_json(folder / part / "scheduler_config.json", config)
         else:
             _write_json(folder / part / "config.json", config)
-            _write_weights(recipe, part, folder / part)
+            write_weights(recipe, part, folder / part)
 
 
 def _write_json(path: Path, value: Config) -> None:
@@ -88,6 +98,21 @@ def _write_weights(recipe: Recipe, part: str, folder: Path) -> None:
     weights = random_weights(part, recipe.configs[part], recipe.dtype)
     if recipe.old_weight_names:
         weights = with_old_names(part, weights)
+    save_file(weights, folder / _weights_name(recipe, part), metadata={"format": "pt"})
+
+
+def _write_hollow_weights(recipe: Recipe, part: str, folder: Path) -> None:
+    entries, end = {}, 0
+    for name, shape in shapes_of(recipe.configs[part]).items():
+        start, end = end, end + 2 * math.prod(shape)
+        entries[name] = {"dtype": "F16", "shape": list(shape), "data_offsets": [start, end]}
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
+    with (folder / _weights_name(recipe, part)).open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(file.tell() + end)
+
+
+def _weights_name(recipe: Recipe, part: str) -> str:
     stem = "model" if part.startswith("text_encoder") else "diffusion_pytorch_model"
-    name = ".".join(filter(None, [stem, recipe.variant, "safetensors"]))
-    save_file(weights, folder / name, metadata={"format": "pt"})
+    return ".".join(filter(None, [stem, recipe.variant, "safetensors"]))

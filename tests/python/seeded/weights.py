@@ -61,7 +61,7 @@ def _weight(part: str, name: str, shape: torch.Size, dtype: torch.dtype) -> torc
     return values(gain / math.sqrt(math.prod(shape[1:])))
 
 
-def _shapes(config: Config) -> dict[str, torch.Size]:
+def shapes_of(config: Config) -> dict[str, torch.Size]:
     with torch.device("meta"):
         if "architectures" in config:
             model_class = getattr(transformers, config["architectures"][0])
@@ -72,7 +72,7 @@ def _shapes(config: Config) -> dict[str, torch.Size]:
 
 
 def random_weights(part: str, config: Config, dtype: str) -> dict[str, torch.Tensor]:
-    shapes = _shapes(config)
+    shapes = shapes_of(config)
     return {name: _weight(part, name, shapes[name], getattr(torch, dtype)) for name in shapes}
 
 

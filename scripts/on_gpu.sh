@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# on_gpu.sh test|bench [ARGUMENTS]: the checks that need a GPU, from a checkout or from the bundle.
+# Without one they are skipped, and the exit status is 77.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# A PyTorch for CUDA brings NVIDIA's libraries. They find one another by the loader's path.
+if [[ -z ${SFUMATO_CUDA_LIBRARIES:-} ]]; then
+  site=$(python3 -c 'import site; print(site.getsitepackages()[0])')
+  for folder in "$site"/nvidia/*/lib; do
+    if [[ -d $folder ]]; then export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}; fi
+  done
+fi
+export PYTHONPATH=$PWD/packages:$PWD/tests/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
+
+if ! problem=$(build/bin/sfumato generate fox --model starter --device cuda --dry-run 2>&1); then
+  echo "SKIPPED, and not passed: ${problem#sfumato: }" >&2
+  exit 77
+fi
+
+if [[ ${1:-} == bench ]]; then exec python3 -m bench.cuda "${@:2}"; fi
+
+failed=()
+check() { "${@:2}" || failed+=("$1"); }
+check "the op table and replay" build/bin/cuda_tests --gtest_brief=1 --gtest_filter='*Gpu.*/Real*'
+if type -P compute-sanitizer >/dev/null; then
+  for tool in memcheck racecheck; do
+    check "$tool" env SFUMATO_CUDA_TUNE=0 timeout 150 compute-sanitizer --tool "$tool" \
+      --error-exitcode 1 build/bin/cuda_tests --gtest_brief=1 --gtest_filter='Gpu.*/Real'
+  done
+else
+  echo "SKIPPED, and not passed: compute-sanitizer is not on PATH" >&2
+fi
+check "the comparison with PyTorch" python3 -m pytest -rs tests/python/test_on_gpu.py "${@:2}"
+
+if ((${#failed[@]} > 0)); then
+  printf 'FAILED: %s\n' "${failed[@]}" >&2
+  exit 1
+fi

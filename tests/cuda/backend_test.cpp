@@ -1,0 +1,297 @@
+// The CUDA back end, from a node to the driver's calls. Each test runs on a mock GPU, and on a real
+// one if there is one: `./run test cuda` picks those.
+
+#include <gmock/gmock.h>
+
+#include "cuda/mock_gpu.h"
+#include "ops/variants.h"
+#include "sfumato/autodiff/grad.h"
+#include "sfumato/backend/cuda/cuda.h"
+#include "sfumato/backend/cuda/gpu.h"
+#include "sfumato/backend/cuda/lowering.h"
+#include "sfumato/backend/cuda/products.h"
+#include "sfumato/backend/reference/reference.h"
+#include "sfumato/core/graph.h"
+#include "sfumato/ops/ops.h"
+#include "support/tensors.h"
+
+namespace sfumato::test {
+namespace {
+
+using enum DType;
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Not;
+
+/// Past any real one, since a GPU is opened once for each number.
+constexpr int kMockOrdinal = 21;
+
+enum class Hardware : uint8_t { Mock, Real };
+
+class Gpu : public testing::TestWithParam<Hardware> {
+ protected:
+  void SetUp() override {
+    if (is_mock()) cuda::substitute_api(&MockGpu::api());
+    const std::string problem = error_of([&] { gpu(); });
+    if (!problem.empty()) GTEST_SKIP() << problem;
+  }
+
+  void TearDown() override {
+    cuda::substitute_api(nullptr);
+    MockGpu::instance().refuses_attention = false;
+  }
+
+  static bool is_mock() { return GetParam() == Hardware::Mock; }
+
+  static const Backend& gpu(Precision precision = Precision::F32) {
+    return cuda_backend(is_mock() ? kMockOrdinal : 0, precision);
+  }
+
+  static void expect_matches(const Function& function, const Tensors& inputs, Precision precision,
+                             double tolerance, bool eagerly_too = true) {
+    const Tensors expected = run_eager(reference_backend(), function, inputs);
+    const BackendScope scope(gpu(precision));
+    EXPECT_TRUE(close(compile(function)(inputs), expected, tolerance)) << "compiled";
+    if (eagerly_too) {
+      EXPECT_TRUE(close(function(inputs), expected, tolerance)) << "eager";
+    }
+  }
+
+  static void expect_rows_match(const std::function<bool(const Case&)>& filter,
+                                Precision precision);
+};
+
+class SlowGpu : public Gpu {};
+
+Tensors random_inputs(const std::vector<Shape>& shapes, unsigned seed = 1) {
+  Random random(seed);
+  Tensors inputs;
+  for (const Shape& shape : shapes) inputs.push_back(uniform(random, {F32, shape}));
+  return inputs;
+}
+
+/// The result, and then the gradients of a fixed weighting of it.
+Function with_gradients(const Loss& function) {
+  return [function](const Tensors& inputs) {
+    Tensors results = grad([&](const Tensors& x) { return weighted_sum(function(x)); })(inputs);
+    results.insert(results.begin(), function(inputs));
+    return results;
+  };
+}
+
+bool has_product(const Case& row) {
+  Tensors inputs;
+  for (const Input& input : row.inputs)
+    inputs.push_back(Tensor::placeholder({input.dtype, input.shape}));
+  return std::ranges::any_of(pending_nodes({row.function(inputs)}),
+                             [](const auto& node) { return cuda::is_product(*node); });
+}
+
+double tolerance_of(Precision precision) { return precision == Precision::F16 ? 2e-2 : 1.5e-1; }
+
+void Gpu::expect_rows_match(const std::function<bool(const Case&)>& filter, Precision precision) {
+  std::vector<std::tuple<std::string, Function, Tensors, double>> calls;
+  for (const Case& row : op_cases()) {
+    // That row's group is imaginary, and NCCL would wait for it.
+    if (row.name.find("all_reduce") != std::string::npos || !filter(row)) continue;
+    const double tolerance =
+        precision == Precision::F32 ? 3 * row.tolerance : tolerance_of(precision);
+    std::vector<Variant> variants = variants_of(row);
+    if (is_mock()) variants = {variants.back()};  // The mock is slow.
+    for (const Variant& variant : variants) {
+      const std::string name = row.name + ", " + variant.name;
+      const Call call = make_call(row, variant);
+      calls.emplace_back(
+          name, [=](const Tensors& x) { return Tensors{call.function(x)}; }, call.inputs,
+          tolerance);
+      if (const auto loss = as_loss(make_call(row, is_mock() ? kVariants[0] : variant))) {
+        calls.emplace_back(name + ", gradient", grad(loss->function), loss->inputs, tolerance);
+      }
+    }
+  }
+  ASSERT_GT(calls.size(), 10);
+  for (const auto& [name, function, inputs, tolerance] : calls) {
+    const BackendScope scope(gpu(precision));  // Planned first, all kernels are compiled at once.
+    compile(function).plan(types_of(inputs));
+  }
+  for (const auto& [name, function, inputs, tolerance] : calls) {
+    SCOPED_TRACE(name);
+    expect_matches(function, inputs, precision, tolerance, !is_mock());
+  }
+}
+
+// Our own kernels' source has its own tests on the host, so the mock takes only the products.
+TEST_P(SlowGpu, TheOpTableMatchesTheReference) {
+  expect_rows_match([](const Case& row) { return !is_mock() || has_product(row); }, Precision::F32);
+}
+
+TEST_P(SlowGpu, ProductsIn16BitsStayNearTheReference) {
+  // Rounding may carry a value across the kink of a rectifier or a maximum.
+  const auto filter = [](const Case& row) {
+    return has_product(row) && row.smooth && row.name.find("relu") == std::string::npos;
+  };
+  expect_rows_match(filter, Precision::F16);
+  if (!is_mock()) expect_rows_match(filter, Precision::BF16);
+}
+
+TEST_P(Gpu, MatmulTakesEveryLayout) {
+  const Function function = [](const Tensors& x) -> Tensors {
+    const Tensor odd = slice(x[0], -1, 1, 6);  // It starts 4 bytes in, and has gaps.
+    return {matmul(x[0], x[1]),
+            linear(x[0], transpose(x[1]), x[2]) + matmul(x[0], x[1]),
+            matmul(transpose(x[0]), x[0]),
+            matmul(odd, slice(x[1], 0, 0, 5)),
+            matmul(unsqueeze(x[0], 1), transpose(unsqueeze(x[0], 0))),
+            matmul(slice(x[0], 1, 0, 1), slice(x[1], 1, 2, 3))};
+  };
+  expect_matches(function, random_inputs({{3, 5, 7}, {7, 4}, {4}}), Precision::F32, 1e-5);
+}
+
+TEST_P(Gpu, ConvolutionAndItsGradientsPadEachEndAsAsked) {
+  const ConvOptions options{.stride = {2}, .padding = {0, 2}, .padding_after = {1, 1}, .groups = 2};
+  expect_matches(with_gradients([&](In x) { return conv(x[0], x[1], {}, options); }),
+                 random_inputs({{2, 4, 6, 7}, {6, 2, 3, 3}}), Precision::F32, 1e-5, false);
+}
+
+TEST_P(Gpu, FusedAttentionAndItsStandInAgreeWithTheReference) {
+  const Function function = with_gradients([](In x) { return attention(x[0], x[1], x[2]); });
+  for (const int64_t keys : {77, 13}) {
+    MockGpu::instance().refuses_attention = keys == 13;
+    const Tensors inputs = random_inputs({{2, 2, 9, 16}, {2, 2, keys, 16}, {2, 2, keys, 16}});
+    expect_matches(function, inputs, Precision::F16, 1e-2, false);
+  }
+}
+
+TEST_P(SlowGpu, AttentionOverManyKeysTakesItsQueriesInRuns) {
+  const Function function = with_gradients([](In x) { return attention(x[0], x[1], x[2], true); });
+  const Tensors inputs = random_inputs({{1, 1, 4200, 4}, {1, 1, 4200, 4}, {1, 1, 4200, 4}});
+  const Tensors expected = run_compiled(default_backend(), function, inputs);
+  const BackendScope scope(gpu());
+  EXPECT_TRUE(close(compile(function)(inputs), expected, 1e-4));
+}
+
+TEST_P(Gpu, AReplayedPlanFollowsItsInputsAndVariables) {
+  const Tensors weights = random_inputs({{7, 7}});
+  const auto trained = [&](const Backend& backend, std::shared_ptr<Plan>* plan) {
+    const BackendScope scope(backend);
+    const auto arena = std::make_shared<Arena>();
+    Variables state;
+    for (const Tensor& start : random_inputs(std::vector<Shape>(6, {5, 7})))
+      state.emplace_back(start);
+    const Function function = [&](const Tensors& x) {
+      const Tensor steady = matmul(x[0], weights[0]);
+      for (const Variable& each : state)
+        each.assign(matmul(each.value(), weights[0]) + steady + x[1]);
+      return Tensors{state[0].value() + state[5].value()};
+    };
+    const Compiled step = compile(function, {.steady_inputs = {0}, .arena = arena});
+    Tensors results;
+    Tensor steady;
+    for (unsigned call = 0; call < 7; ++call) {
+      if (call % 3 == 0) steady = random_inputs({{5, 7}}, call)[0];
+      if (call == 5) arena->release();  // Which moves every address.
+      results.push_back(step({steady, random_inputs({{5, 7}}, 10 + call)[0]})[0]);
+    }
+    *plan = step.plan({steady.type(), steady.type()});
+    return results;
+  };
+  std::shared_ptr<Plan> plan;
+  const Tensors expected = trained(reference_backend(), &plan);
+  const int64_t waits = MockGpu::instance().waits;
+  const Tensors replayed = trained(gpu(), &plan);
+  EXPECT_EQ(MockGpu::instance().waits, waits) << "no call may wait for the GPU";
+  EXPECT_TRUE(plan->was_replayed());
+  EXPECT_TRUE(close(replayed, expected, 1e-4));
+
+  setenv("SFUMATO_CUDA_GRAPHS", "0", 1);
+  const Tensors direct = trained(gpu(), &plan);
+  unsetenv("SFUMATO_CUDA_GRAPHS");
+  EXPECT_FALSE(plan->was_replayed());
+  EXPECT_TRUE(close(replayed, direct, 0));
+}
+
+TEST_P(Gpu, WhatRunsOnTheHostIsReportedAndNeverRecorded) {
+  const BackendScope scope(gpu());
+  const Compiled product = compile([](const Tensors& x) { return Tensors{matmul(x[0], x[0])}; });
+  for (const double value : {1., 2., 3.}) {
+    const Tensor x = Tensor::from(std::vector(4, value), {2, 2});
+    EXPECT_THAT(product({x})[0].to_vector(), testing::Each(2 * value * value));
+  }
+  const auto plan = product.plan({{F64, {2, 2}}});
+  EXPECT_FALSE(plan->was_replayed());
+  EXPECT_THAT(plan->steps()[0].fallback, HasSubstr("host"));
+}
+
+TEST_P(Gpu, ABadIndexIsAnErrorWhenTheResultIsRead) {
+  const BackendScope scope(gpu());
+  const Tensor table = random_inputs({{5, 7}})[0];
+  const auto look_up = [&](int64_t row) {
+    take(table, 0, Tensor::from<int64_t>({row}, {1})).to_vector();
+  };
+  EXPECT_THAT(error_of([&] { look_up(5); }), HasSubstr("on the GPU"));
+  EXPECT_EQ(error_of([&] { look_up(4); }), "");
+}
+
+TEST_P(Gpu, In16BitsABlockConvertsNothingAndKeepsItsResidualInF32) {
+  const Tensors weights = random_inputs({{16}, {64, 16}, {16, 32}});
+  const Function block = [&](const Tensors& x) {
+    const Tensors halves =
+        split(linear(layer_norm(x[0], weights[0], weights[0]), weights[1]), -1, 2);
+    return Tensors{linear(halves[0] * gelu(halves[1]), weights[2], weights[0]) + x[0]};
+  };
+  // Past what F16 holds: only the norm and the last sum may see these values.
+  const Tensors inputs{random_inputs({{2, 5, 16}})[0] * 1e6};
+  expect_matches(block, inputs, Precision::F16, 1e-6, false);
+  const BackendScope scope(gpu(Precision::F16));
+  const std::vector<StepReport> steps = compile(block).plan(types_of(inputs))->steps();
+  std::vector<std::string> kernels;
+  for (const StepReport& step : steps) kernels.push_back(step.kernel);
+  EXPECT_THAT(kernels, Not(Contains("convert")));
+  EXPECT_THAT(steps[0].signature, HasSubstr("-> f16"));
+}
+
+std::string name_of(const testing::TestParamInfo<Hardware>& info) {
+  return info.param == Hardware::Mock ? "Mock" : "Real";
+}
+
+INSTANTIATE_TEST_SUITE_P(, Gpu, testing::Values(Hardware::Mock, Hardware::Real), name_of);
+INSTANTIATE_TEST_SUITE_P(, SlowGpu, testing::Values(Hardware::Mock, Hardware::Real), name_of);
+
+cuda::Routine routine_of(const Tensor& result) {
+  std::vector<Strides> strides;
+  for (const Tensor& input : result.node().inputs) strides.push_back(row_major(input.shape()));
+  return cuda::routine_for({}, F16, result.node(), strides);
+}
+
+Tensor of(Shape shape) { return Tensor::placeholder({F16, std::move(shape)}); }
+
+TEST(CudaRoutines, GiveLibrariesTensorsPast2To31ElementsInPartsThatCoverThem) {
+  const Tensor images = conv(of({9, 256, 1024, 1024}), of({256, 256, 3, 3}), {}, {.padding = {1}});
+  int64_t done = 0;
+  for (const cuda::Call& call : routine_of(images).calls) {
+    const cuda::DnnGraph::Value& y = std::get<cuda::DnnGraph>(call).values[2];
+    EXPECT_LE(element_count(y.shape), cuda::kMostLibraryElements);
+    EXPECT_EQ(y.address.value().offset, 2 * done);
+    done += element_count(y.shape);
+  }
+  EXPECT_EQ(done, images.element_count());
+
+  const Tensor rows = matmul(of({3, 1 << 20, 64}), of({64, 2048}));
+  done = 0;
+  for (const cuda::Call& call : routine_of(rows).calls) {
+    const auto& gemm = std::get<cuda::Gemm>(call);
+    EXPECT_LE(element_count(gemm.out.shape), cuda::kMostLibraryElements);
+    EXPECT_EQ(gemm.out.address.offset, 2 * done);
+    EXPECT_EQ(gemm.a.address.offset, 2 * done / 2048 * 64);
+    done += element_count(gemm.out.shape);
+  }
+  EXPECT_EQ(done, rows.element_count());
+}
+
+TEST(CudaRoutines, TheVaesAttentionNeedsLittleMemory) {
+  const Tensor tokens = of({1, 1, 256 * 256, 512});  // All its scores would take 16 GiB.
+  EXPECT_LT(routine_of(attention(tokens, tokens, tokens)).workspace_bytes, 100 << 20);
+}
+
+}  // namespace
+}  // namespace sfumato::test
