@@ -223,6 +223,15 @@ TEST_F(Integers, AttentionOverEqualKeysNeverOverflows) {
   EXPECT_TRUE(close(attention(ones, ones, ones), ones, 1e-3));
 }
 
+TEST_F(Integers, AttentionWithHugeScoresPicksTheBestKey) {
+  const Tensor keys = random.normal({1, 1, 300, 64});
+  const Tensor values = random.normal({1, 1, 300, 64});
+  const BackendScope scope(cpu_backend(Precision::Int16));
+  for (const double size : {1e3, 1e7, 1e11}) {
+    EXPECT_LT(distance(attention(keys * size, keys, values), values), 1e-3) << size;
+  }
+}
+
 TEST_F(Integers, AttentionKeepsNanAndInfinity) {
   const Tensors clean(3, random.normal({1, 1, 40, 32}));
   for (const float poison : {NAN, INFINITY}) {

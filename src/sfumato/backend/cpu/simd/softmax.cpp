@@ -78,19 +78,21 @@ void rounded_softmax_block(const SoftmaxBlock& block, float* weight_scales) {
   for (int64_t query = 0; query < block.queries; query += kLanes) {
     float* scores = block.scores.at(0, query);
     // Weights are relative to the block's own peak, so that a block of small ones keeps its bits.
-    const Vector peak = hn::Mul(column_maximum(scores, block.keys), factor);
-    const Vector shift = hn::Sub(peak, splat(kRoundedBits));
+    const Vector peak = column_maximum(scores, block.keys);
     Vector sums[2] = {splat(0), splat(0)};
-    replace_by_words(scores, pad_to_words(scores, block.keys, splat(-INFINITY)),
-                     [&](Vector score, int half) HWY_ATTR {
-                       const auto [power, fraction] =
-                           split_exponent(hn::Max(hn::MulSub(score, factor, shift), splat(-32)));
-                       const Vector rest = rough_exp2(fraction);
-                       sums[half] = hn::MulAdd(power, rest, sums[half]);
-                       return rounded(power, rest);
-                     });
-    const Vector maximum = hn::Max(load(block.maxima + query), peak);
-    const Vector scale = exp2(hn::Sub(shift, maximum));
+    const auto weight = [&](Vector score, int half) HWY_ATTR {
+      // Subtracting first keeps the weights within their bits, however large the scores are.
+      const Vector exponent = hn::MulAdd(hn::Sub(score, peak), factor, splat(kRoundedBits));
+      const auto [power, fraction] = split_exponent(hn::Max(exponent, splat(-32)));
+      const Vector rest = rough_exp2(fraction);
+      sums[half] = hn::MulAdd(power, rest, sums[half]);
+      return rounded(power, rest);
+    };
+    replace_by_words(scores, pad_to_words(scores, block.keys, splat(-INFINITY)), weight);
+    const Vector before = load(block.maxima + query);
+    const Vector maximum = hn::Max(before, hn::Mul(peak, factor));
+    const Vector lead = hn::Max(hn::NegMulAdd(peak, factor, before), splat(0));
+    const Vector scale = exp2(hn::Sub(splat(-kRoundedBits), lead));
     store(scale, weight_scales + query);
     advance(block, query, maximum, hn::Mul(hn::Add(sums[0], sums[1]), scale));
   }
