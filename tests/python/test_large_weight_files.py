@@ -20,7 +20,7 @@ from peak_memory import run_measured
 from seeded import SD1, build, cache_directory, tiny
 
 COPY_WEIGHTS = program.BINARIES / "copy_weights"
-OPTIONS = {"size": "64x64", "steps": 1, "seed": 5, "threads": 2}
+OPTIONS = {"size": "64x64", "steps": 1, "seed": 5, "threads": 2, "precision": "f32"}
 MIB = 2**20
 
 
