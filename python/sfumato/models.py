@@ -52,7 +52,8 @@ class _Pretrained(Module):
     def _run(self, *inputs: Tensor) -> Tensor:
         keys = None
         if self.training:
-            keys = _core.random_integers(_random.next_stream(), (2,), 0, _KEY_RANGE)
+            stream = _random.next_stream(inputs[0].shape)
+            keys = _core.random_integers(stream, (2,), 0, _KEY_RANGE)
         return self._network.run(dict(self._variables("")), inputs, keys)
 
 
