@@ -6,11 +6,14 @@ import re
 import runpy
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pictures
 import pytest
+import ranks
 import torch
+import training
 import transformers as hf
 from mock_hub import MockHub
 from PIL import Image
@@ -400,6 +403,33 @@ def test_pythons_modules_drop_afresh_and_only_in_training(saved, tmp_path):
     assert forward(*inputs).tolist() != forward(*inputs).tolist()
     with pytest.raises(sf.Error, match="pass labels"):
         sf.models.TextClassifier(saved["bert-masked"][1])
+
+
+def test_pythons_modules_drop_the_same_in_one_process_and_in_two(saved, reviews, tmp_path):
+    rates = {"hidden_dropout_prob": 0.3, "attention_probs_dropout_prob": 0.3}
+    start = edited(saved["bert"][1], tmp_path, **rates)
+    script = [sys.executable, ROOT / "examples/classifiers/finetune.py", start, reviews]
+    for count in 1, 2:
+        ranks.succeed(*count * [[*script, tmp_path / str(count), "--steps=2"]])
+    one, two = ([line["loss"] for line in training.log(tmp_path / name)] for name in "12")
+    assert two == pytest.approx(one, rel=1e-5)
+
+
+def test_the_python_example_takes_only_classes_and_tries_their_pictures(
+    saved, tmp_path, monkeypatch
+):
+    data = write_stripes(tmp_path / "data", 1, seed=0)
+    shutil.copytree(data / "across", data / ".ipynb_checkpoints")
+    Image.open(data / "across/0.png").save(data / "across/1.bmp")
+    (data / "across/0.png").unlink()
+    arguments = ["finetune.py", saved["resnet"][1], data]
+    for steps in 1, 2:
+        run_script(*arguments, data / "tuned", f"--steps={steps}", monkeypatch=monkeypatch)
+    assert sf.models.ImageClassifier(data / "tuned").labels == ["across", "upright"]
+    (data / "upright/cut.png").write_bytes((data / "upright/0.png").read_bytes()[:99])
+    with pytest.raises(sf.Error, match=r"cut\.png"):
+        run_script(*arguments, tmp_path / "refused", monkeypatch=monkeypatch)
+    assert not (tmp_path / "refused").exists()
 
 
 @pytest.mark.parametrize("kind", ["pictures", "texts"])
