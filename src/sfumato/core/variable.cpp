@@ -1,5 +1,7 @@
 #include "sfumato/core/variable.h"
 
+#include <pthread.h>
+
 #include <mutex>
 
 #include "sfumato/core/error.h"
@@ -10,6 +12,10 @@ namespace {
 
 // One serves all variables, since it is held only to copy a handle.
 std::mutex mutex;
+
+// A forked child would wait for ever if a thread that it lacks held the lock.
+[[maybe_unused]] const int kForkHandlers =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
 
 }  // namespace
 

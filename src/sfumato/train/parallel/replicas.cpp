@@ -130,7 +130,9 @@ void outlasting_launcher(const std::function<void()>& write) {
   }
   close(pipe[0]);
   if (child < 0) return write();
-  require(status == 0, "{}", message[0] != '\0' ? message.data() : "the writer was killed");
+  // A program that ignores SIGCHLD gets no status.
+  require(message[0] == '\0', "{}", message.data());
+  require(status == 0, "the writer was killed");
 }
 
 }  // namespace sfumato
