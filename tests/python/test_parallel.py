@@ -144,6 +144,12 @@ def test_a_signal_to_one_rank_stops_all_at_one_step_which_is_saved(tmp_path, ran
     assert_same_run(folder, alone(tmp_path, steps=8))
 
 
+def test_a_signal_that_reaches_rank_0_last_does_not_stop_its_export(tmp_path):
+    second = probe(tmp_path, steps=8, at=4, signal=signal.SIGUSR1)
+    result = ranks.succeed(probe(tmp_path, steps=8, late_signal=True), second)
+    assert f"exported step {saved_step(tmp_path)}" in result.stdout
+
+
 # After the first two, mpirun leaves a quarter of a second, in which rank 0 must get to run.
 @pytest.mark.parametrize(
     "number",

@@ -90,10 +90,19 @@ void train(const char* folder, std::map<std::string, int64_t> given) {
                          .recompute = static_cast<int>(given["recompute"]),
                          .save_every_steps = given["save_every"]});
   fmt::println("threads {} memory {}", thread_count(), available_memory());
+  const auto export_weights = [](int64_t step) {
+    check_interrupt();  // As the writers of weight files do.
+    fmt::println("exported step {}", step);
+  };
+  const auto note = [&](const std::string& sentence) {
+    fmt::println(stderr, "{}", sentence);
+    if (given["late_signal"] != 0 && sentence.starts_with("Saved")) raise(SIGUSR1);
+  };
   try {
     trainer.run(
         {.on_step = [](const StepProgress& now) { fmt::println(stderr, "step {}", now.step); },
-         .on_note = [](const std::string& note) { fmt::println(stderr, "{}", note); }});
+         .on_save = export_weights,
+         .on_note = note});
   } catch (const Interrupted&) {
     fmt::println("stopped after step {}", trainer.step());
   }

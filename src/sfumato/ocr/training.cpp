@@ -51,19 +51,15 @@ TrainingOptions options_of(const TrainingRequest& request) {
 }
 
 /// Before the data are read, which may take a while.
-TrainingRequest with_usable_folder(TrainingRequest request) {
+TrainingRequest checked(TrainingRequest request) {
   request.check();
+  ProcessGroup::world().rows_of(request.batch);
   RunFolder::check_room(request.output, 0);
   const fs::path model = request.output / ModelFile::kName;
   require(!fs::exists(model) || fs::exists(RunFolder::state_file(request.output)),
           "{} exists, with no saved run to resume beside it: move it away, or choose another -o",
           model.string());
-  // A run that was killed before it saved has left these, and its lock.
-  for (const fs::path& file : {request.output / "log.jsonl", request.output / "loss.png"}) {
-    require(!fs::exists(file) || fs::exists(model) || fs::exists(request.output / ".lock"),
-            "{} is in the way, and no run of Sfumato wrote it: move it away, or choose another -o",
-            file.string());
-  }
+  RunFolder::check_no_foreign_files(request.output);
   std::error_code missing;
   const fs::path start = request.start_from.value_or("");
   require(!fs::equivalent(start, request.output, missing) && !fs::equivalent(start, model, missing),
@@ -115,7 +111,7 @@ void TrainingRequest::check() const {
 class TrainingJob::State {
  public:
   State(TrainingRequest request, const ItemProgress& checking)
-      : request_(with_usable_folder(std::move(request))),
+      : request_(checked(std::move(request))),
         start_(Start::of(request_)),
         model_(start_.weights, start_.config),
         validation_(validation_of(request_, start_.config, checking)),

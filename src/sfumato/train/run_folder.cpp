@@ -14,6 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kLock = ".lock";
+constexpr const char* kCurve = "loss.png";
+
 fs::path made(fs::path folder) {
   make_folders(folder);
   return folder;
@@ -39,8 +42,20 @@ void RunFolder::check_room(const fs::path& folder, int64_t bytes) {
           format_bytes(bytes), folder.string(), format_bytes(free));
 }
 
+void RunFolder::check_no_foreign_files(const fs::path& folder) {
+  std::error_code ignored;
+  // A run that was killed before it saved has left only its lock to tell by.
+  if (fs::exists(state_file(folder), ignored) || fs::exists(folder / kLock, ignored)) return;
+  for (const fs::path& file : {log_file(folder), folder / kCurve}) {
+    require(!fs::exists(file, ignored),
+            "{} is in the way, and no run of Sfumato wrote it: move it away, or train into another "
+            "folder",
+            file.string());
+  }
+}
+
 RunFolder::RunFolder(fs::path folder)
-    : folder_(made(std::move(folder))), lock_(folder_ / ".lock", O_RDWR | O_CREAT) {
+    : folder_(made(std::move(folder))), lock_(folder_ / kLock, O_RDWR | O_CREAT) {
   // The lock ends with the process, however that ends. Other failures mean a disk with no locks.
   require(flock(lock_.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
           "another run is training into {}: stop it, or choose another folder", folder_.string());
@@ -50,7 +65,7 @@ RunFolder::RunFolder(fs::path folder)
 
 void RunFolder::write_curve(const TrainingLog& log) const {
   if (log.records().empty()) return;
-  write_file_atomically(folder_ / "loss.png",
+  write_file_atomically(folder_ / kCurve,
                         encode_image(draw_loss_curve(log.records()), ImageFormat::Png));
 }
 

@@ -18,6 +18,9 @@ class RunFolder {
   /// Throws unless `bytes` more can be written to `folder`, which need not exist yet.
   static void check_room(const std::filesystem::path& folder, int64_t bytes);
 
+  /// Throws if a run would overwrite files that no run has written.
+  static void check_no_foreign_files(const std::filesystem::path& folder);
+
   /// Makes and locks it, and removes what killed runs left half written.
   explicit RunFolder(std::filesystem::path folder);
 

@@ -7,6 +7,7 @@
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
+#include "sfumato/train/parallel/channel.h"
 #include "sfumato/train/parallel/replicas.h"
 #include "sfumato/train/planned_step.h"
 #include "sfumato/train/run_folder.h"
@@ -289,6 +290,7 @@ class Trainer::Run {
     try {
       outlasting_launcher([&] { write_state(); });
       note(fmt::format("Saved step {}.", state_.step));
+      drop_pending_interrupt();
       announce_save();
     } catch (const Error& error) {
       note(fmt::format("While stopping: {}.", error.what()));
@@ -371,6 +373,7 @@ class Trainer::Run {
 Trainer::Trainer(TrainingTask task, TrainingOptions options)
     : job_(new Job{std::move(task), std::move(options)}) {
   if (step() == job_->options.steps || !ProcessGroup::world().leads()) return;
+  RunFolder::check_no_foreign_files(job_->options.folder);
   // A state is written beside the one that it replaces.
   const int64_t bytes = bytes_of(job_->step.update().state()) + job_->options.export_bytes;
   RunFolder::check_room(job_->options.folder, bytes * (step() == 0 ? 2 : 1) + kLogBytes);

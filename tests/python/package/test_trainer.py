@@ -116,3 +116,11 @@ def test_what_goes_wrong_reaches_the_caller(tmp_path):
         make(tmp_path / "diverging", 50, lr=1000)[1].run()
     with pytest.raises(sf.Error, match=r"needs .* of memory"):
         make(tmp_path / "budget", 9, memory_budget=100)[1].run()
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "loss.png"])
+def test_a_file_that_no_run_wrote_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(sf.Error, match=f"{name} is in the way"):
+        make(tmp_path, 1)[1].run()
+    assert (tmp_path / name).read_text() == "mine"

@@ -61,14 +61,14 @@ void wait_until(const Condition& is_met) {
   }
 }
 
+}  // namespace
+
 void drop_pending_interrupt() {
   try {
     check_interrupt();
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the caller is stopping already.
   }
 }
-
-}  // namespace
 
 OpenTransport* load_mpi() {
   const fs::path file = own_binary().parent_path() / "sfumato-mpi.so";
@@ -193,7 +193,6 @@ void Channel::leave(const std::exception_ptr& cause) {
     message += fmt::format(": {}", error.what());
   }
   const Notice first = meet(reason, message).front();
-  // A signal that came to all ranks must not stop this one a second time.
   drop_pending_interrupt();
   if (reason != Reason::Followed) std::rethrow_exception(cause);
   if (first.reason == Reason::Interrupted) throw Interrupted();

@@ -62,6 +62,9 @@ class Channel {
 /// Loads the MPI module, and starts nothing. An Error says what is missing.
 OpenTransport* load_mpi();
 
+/// For a rank that is stopping. A signal that came to all ranks must not stop it a second time.
+void drop_pending_interrupt();
+
 /// "rank 3 on node17"
 std::string rank_and_host(int rank);
 
