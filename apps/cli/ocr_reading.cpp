@@ -45,11 +45,10 @@ Abinet load(const std::filesystem::path& path) {
   return {file.weights(), file.config};
 }
 
-/// What both commands do around the reading itself, which `work` does and tells of: in `report`,
-/// and in the lines that it returns.
+/// What both commands do around the reading itself. `work` does that, and adds its results to the
+/// report. Without --json it prints them too.
 void plan_and_run(const ReadingOptions& options, const Abinet& model, Reader::Work pictures,
-                  Console& console,
-                  const std::function<std::vector<std::string>(const Reader&, Config&)>& work) {
+                  Console& console, const std::function<void(const Reader&, Config&)>& work) {
   pictures.batch = options.batch;
   pictures.precision = options.precision;
   const Stopwatch planning;
@@ -61,17 +60,18 @@ void plan_and_run(const ReadingOptions& options, const Abinet& model, Reader::Wo
                    {"threads", thread_count()},
                    {"peak_bytes", memory.peak_bytes},
                    {"budget_bytes", memory.budget_bytes}};
-  std::vector lines = {fmt::format("{} to read, {} at a time, in about {} of memory",
-                                   pictures.count, reader.batch(),
-                                   format_bytes(memory.peak_bytes))};
   if (!options.dry_run) {
     const Stopwatch running;
-    run_profiled(options.profile, [&] { lines = work(reader, report); });
+    run_profiled(options.profile, [&] { work(reader, report); });
     seconds.set("running", running.seconds());
     report.set("measured_peak_bytes", peak_compute_memory());
   }
-  if (options.json) lines = {report.set("seconds", seconds).to_json()};
-  for (const std::string& line : lines) console.result(line);
+  if (options.json) {
+    console.result(report.set("seconds", seconds).to_json());
+  } else if (options.dry_run) {
+    console.result(fmt::format("{} to read, {} at a time, in about {} of memory", pictures.count,
+                               reader.batch(), format_bytes(memory.peak_bytes)));
+  }
 }
 
 Config& add_score(Config& report, const Score& score) {
@@ -97,15 +97,15 @@ void ocr_read(int argc, char** argv) {
   const Abinet model = load(options->model);
   const auto pictures = PictureFiles::find(options->paths, showing(console, "checking pictures"));
   const auto read = [&](const Reader& reader, Config& report) {
-    std::vector<std::string> lines, texts;
+    std::vector<std::string> texts;
     std::vector<double> confidences;
-    for (const auto& [text, confidence] : reader.read(pictures, showing(console, "reading"))) {
-      lines.push_back(fmt::format("{}\t{}", printable(pictures.files[lines.size()]), text));
-      texts.push_back(text);
-      confidences.push_back(confidence);
-    }
+    const auto tell = [&](const std::string& file, const Reading& reading) {
+      if (!options->json) console.result(fmt::format("{}\t{}", printable(file), reading.text));
+      texts.push_back(reading.text);
+      confidences.push_back(reading.confidence);
+    };
+    reader.read(pictures, tell, showing(console, "reading"));
     report.set("files", pictures.files).set("texts", texts).set("confidences", confidences);
-    return lines;
   };
   plan_and_run(*options, model, {std::ssize(pictures.files), pictures.most_pixels}, console, read);
 }
@@ -123,16 +123,17 @@ void ocr_eval(int argc, char** argv) {
   for (const std::string& note : data.notes()) console.message(note);
   const auto evaluate = [&](const Reader& reader, Config& report) {
     const auto [all, parts] = reader.evaluate(data, showing(console, "reading"));
-    std::vector<std::string> lines;
+    const auto tell = [&](const std::string& name, const Score& score) {
+      if (!options->json) console.result(score_line(printable(name), score));
+    };
     Config sets;
     for (size_t i = 0; i < parts.size(); ++i) {
       Config set;
       sets.set(data.parts()[i].name, add_score(set, parts[i]));
-      lines.push_back(score_line(printable(data.parts()[i].name), parts[i]));
+      tell(data.parts()[i].name, parts[i]);
     }
-    if (parts.size() > 1) lines.push_back(score_line("in all", all));
+    if (parts.size() > 1) tell("in all", all);
     add_score(report, all).set("sets", sets).set("notices", data.notes());
-    return lines;
   };
   plan_and_run(*options, model, {data.size(), data.most_pixels()}, console, evaluate);
 }

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import signal
+import subprocess
 
 import pytest
 import ranks
@@ -59,6 +61,19 @@ def test_a_trained_model_reads_its_words(data, model):
     result = sfumato("ocr", "read", data, "--model", model, "--batch", 4)
     assert result.stdout.splitlines() == [f"{data}/{i}.png\t{w}" for i, w in enumerate(READINGS)]
     assert report("inspect", model)["kind"] == "ABINet text recogniser"
+
+
+def test_a_reading_that_is_stopped_has_printed_its_words_so_far(data, model):
+    """The lines are more than a pipe holds, so the program cannot end before the signal."""
+    name = "./" * 1000 + "0.png"
+    command = [PROGRAM, "ocr", "read", *[name] * 100, "--model", model]
+    with subprocess.Popen(command, cwd=data, stdout=subprocess.PIPE, text=True) as job:
+        first = job.stdout.readline()
+        job.send_signal(signal.SIGINT)
+        lines = [first, *job.stdout]
+    assert job.returncode == 128 + signal.SIGINT
+    assert set(lines) == {f"{name}\tcat\n"}
+    assert len(lines) < 100
 
 
 def test_a_large_picture_is_read_like_a_small_one(data, model, tmp_path):
@@ -128,6 +143,12 @@ def test_two_processes_train_as_one_does(train, tmp_path):
     assert result.stdout == f"{tmp_path}/two/model.safetensors\n"
     one, two = (load_file(tmp_path / run / "model.safetensors") for run in ("one", "two"))
     assert max(abs(one[name] - two[name]).max() for name in one) < 1e-5
+
+
+def test_a_batch_that_processes_cannot_share_is_refused_before_the_data_are_read(tmp_path):
+    command = [PROGRAM, "ocr", "train", tmp_path / "absent", "-o", tmp_path / "run", "--batch", 3]
+    result = ranks.run(*2 * [[*command, "--architecture", "small"]])
+    assert result.stderr.count("a batch of 3 cannot be shared evenly") == 1
 
 
 def test_training_goes_on_from_a_checkpoint_and_never_overwrites_one(data, model, tmp_path):
@@ -209,7 +230,7 @@ def test_a_damaged_lmdb_file_is_refused(samples, model, tmp_path):
 
 def test_mistakes_on_the_command_line(data, train, model, tmp_path):
     run = tmp_path / "run"
-    assert "read, eval or train" in refusal("ocr", status=2)
+    assert "one of read, eval, train" in refusal("ocr", status=2)
     assert "at least one PICTURE" in refusal("ocr", "read", "--model", model, status=2)
     assert "--augment must be" in refusal(*train(run, "--augment", 2), status=2)
     assert "lamb, muon" in refusal(*train(run, "--optimizer", "adam"), status=2)

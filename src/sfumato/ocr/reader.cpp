@@ -121,17 +121,15 @@ void Reader::read_each(int64_t count, const std::function<Image(int64_t)>& pictu
   arena_->release();
 }
 
-std::vector<Reading> Reader::read(const PictureFiles& pictures,
-                                  const ItemProgress& progress) const {
+void Reader::read(const PictureFiles& pictures, const OnReading& on_reading,
+                  const ItemProgress& progress) const {
   const Alphabet alphabet(config_.alphabet);
-  std::vector<Reading> readings;
-  const auto keep = [&](int64_t, const std::vector<int64_t>& spelling, double confidence) {
-    readings.push_back({alphabet.text(spelling), confidence});
+  const auto tell = [&](int64_t i, const std::vector<int64_t>& spelling, double confidence) {
+    on_reading(pictures.files[i], {alphabet.text(spelling), confidence});
   };
   read_each(
-      std::ssize(pictures.files), [&](int64_t i) { return read_image(pictures.files[i]); }, keep,
+      std::ssize(pictures.files), [&](int64_t i) { return read_image(pictures.files[i]); }, tell,
       progress);
-  return readings;
 }
 
 Evaluation Reader::evaluate(const WordData& data, const ItemProgress& progress) const {

@@ -59,8 +59,12 @@ class Reader {
   Precision precision() const { return backend_->precision(); }
   int64_t peak_bytes() const;
 
-  // These stop at check_interrupt(), and hold no memory afterwards.
-  std::vector<Reading> read(const PictureFiles& pictures, const ItemProgress& progress = {}) const;
+  /// Gets each picture's file and its reading, in order, as soon as its batch is done.
+  using OnReading = std::function<void(const std::string& file, const Reading&)>;
+
+  // These stop at check_interrupt(). When they return, they hold no memory.
+  void read(const PictureFiles& pictures, const OnReading& on_reading,
+            const ItemProgress& progress = {}) const;
   Evaluation evaluate(const WordData& data, const ItemProgress& progress = {}) const;
 
  private:
