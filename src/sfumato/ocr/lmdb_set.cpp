@@ -6,6 +6,7 @@
 #include <charconv>
 #include <limits>
 #include <mutex>
+#include <utility>
 
 #include "sfumato/core/strings.h"
 #include "sfumato/ocr/word_set.h"
@@ -21,18 +22,21 @@ namespace fs = std::filesystem;
 class VisitedPages {
  public:
   void add(const MDB_val& value) {
-    constexpr int kReadsBetweenReleases = 16;
+    constexpr int kPagesBetweenReleases = 16;
     const auto start = reinterpret_cast<uintptr_t>(value.mv_data);
-    first_ = std::min(first_, start - start % getpagesize());
+    const uintptr_t page = start - start % getpagesize();
+    first_ = std::min(first_, page);
     end_ = std::max(end_, start + value.mv_size);
-    if (++reads_ % kReadsBetweenReleases != 0) return;
+    // A release may walk the page tables of the whole file, and a hundred labels share a page.
+    if (std::exchange(latest_, page) == page || ++pages_ % kPagesBetweenReleases != 0) return;
     madvise(reinterpret_cast<void*>(first_), end_ - first_, MADV_DONTNEED);
   }
 
  private:
   uintptr_t first_ = std::numeric_limits<uintptr_t>::max();
   uintptr_t end_ = 0;
-  int64_t reads_ = 0;
+  uintptr_t latest_ = 0;
+  int64_t pages_ = 0;
 };
 
 class LmdbSet final : public WordSet {
