@@ -59,7 +59,7 @@ EncodedImage ImageEncoder::operator()(const Image& image, const Mask* hidden) co
   const Tensor blended = tiling_.blend(2 * channels_, [&](int64_t left, int64_t top) {
     return plan_->run({read_tile(image, hidden, left * factor_, top * factor_, tile_type())})[0];
   });
-  require(is_finite(blended),
+  require(all_finite(blended),
           "the VAE gave NaN or infinity in place of a latent: its weights may be damaged");
   const Tensors moments = split(permute(blended, {0, 3, 1, 2}), 1, 2);
   return {moments[0], moments[1]};

@@ -180,7 +180,7 @@ class Run {
       const Stopwatch stepping;
       inputs.text = text.at(step.number);
       Tensor prediction = denoiser(latents, step.timestep, inputs);
-      const bool is_sound = is_finite(prediction);  // On a GPU, this waits for the step to end.
+      const bool is_sound = all_finite(prediction);  // On a GPU, this waits for the step to end.
       timings_.steps.push_back(stepping.seconds());
       require(is_sound,
               "the UNet gave NaN or infinity at step {}: its or the text encoder's weights may be "

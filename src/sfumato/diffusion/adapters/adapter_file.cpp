@@ -135,7 +135,7 @@ void AdapterFile::add_projections(const Layer& fused) {
 void AdapterFile::check_values() const {
   for (const Layer& layer : layers_) {
     for (const auto& [part, tensor] : kohya_parts(layer.change)) {
-      require(is_finite(tensor), "{} is damaged: {} holds NaN or infinity", file_.string(),
+      require(all_finite(tensor), "{} is damaged: {} holds NaN or infinity", file_.string(),
               some_of({layer.written + part}));
       tensor.release_pages();
     }

@@ -79,7 +79,7 @@ Tensor read_vectors(const Tensor& stored, const std::string& file) {
               stored.element_count() / stored.size(-1) <= kMaxVectors,
           "{} holds {}, but an embedding is 1 to {} floating vectors", file, stored.type(),
           kMaxVectors);
-  require(is_finite(stored), "{} is damaged: it holds NaN or infinity", file);
+  require(all_finite(stored), "{} is damaged: it holds NaN or infinity", file);
   return reshape(Tensor::from(stored.to_vector(), stored.shape()), {-1, stored.size(-1)});
 }
 

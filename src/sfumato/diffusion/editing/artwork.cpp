@@ -97,7 +97,7 @@ Tensor depth_input(const DepthMap& map, const Framing& framing, ImageSize latent
   const DepthMap part = crop(map, part_under(framing.region, framing.size, size_of(map)));
   const Tensor depth =
       resize_bicubic(Tensor::from(part.pixels, {1, 1, part.height, part.width}), latent);
-  require(is_finite(depth), "the depth map holds NaN or infinity: give it a number everywhere");
+  require(all_finite(depth), "the depth map holds NaN or infinity: give it a number everywhere");
   const auto [far, near] = std::ranges::minmax(depth.to_vector());
   // Resampling leaves rounding errors in a flat map, which must not be stretched into a relief.
   const bool is_flat = near - far <= 1e-5 * std::max(std::abs(near), std::abs(far));

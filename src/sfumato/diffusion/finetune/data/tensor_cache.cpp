@@ -54,8 +54,8 @@ TensorMap TensorCache::read(std::string_view key) const {
 void TensorCache::write(std::string_view key, const TensorMap& tensors,
                         std::string_view what) const {
   for (const auto& [name, tensor] : tensors) {
-    require(is_finite(tensor), "{} came out as NaN or infinity: the model's weights may be damaged",
-            what);
+    require(all_finite(tensor),
+            "{} came out as NaN or infinity: the model's weights may be damaged", what);
   }
   write_safetensors(file_of(key), tensors, {{kChecksum, checksum(key, tensors)}});
 }
