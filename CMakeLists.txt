@@ -24,6 +24,10 @@ if(SFUMATO_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
   add_compile_options(-Wno-maybe-uninitialized)  # The sanitizers make GCC raise false alarms.
   add_link_options(-fsanitize=address,undefined)
+elseif(SFUMATO_THREAD_SANITIZE)
+  # Every file: the linker keeps one copy of an inline function, and its atomics must be seen.
+  add_compile_options(-fsanitize=thread -O0 -Wno-tsan)
+  add_link_options(-fsanitize=thread)
 endif()
 
 find_package(TBB CONFIG REQUIRED)
@@ -78,16 +82,6 @@ add_executable(sfumato ${program_sources})
 target_include_directories(sfumato SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11 OpenSSL::Crypto)
 add_subdirectory(apps/web)
-
-# It watches the folders whose code the server runs on more than one thread. It cannot see oneTBB's
-# locks, so the kernels are left as they are, and given one thread.
-if(SFUMATO_THREAD_SANITIZE)
-  set(watched_sources ${library_sources} ${program_sources})
-  list(FILTER watched_sources INCLUDE REGEX
-       "/src/sfumato/(core|compiler|formats|nn|text|diffusion)/|/apps/(server/|cli/serve)")
-  set_property(SOURCE ${watched_sources} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=thread -O0)
-  target_link_options(sfumato PRIVATE -fsanitize=thread)
-endif()
 
 # Programs look for the starter model and the vocabularies in ../share, from their own folder.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sfumato)
