@@ -75,6 +75,8 @@ export const chinese = {
   "Recent pictures": "最近的图片",
   "The settings are restored, with the seed. Clear the seed for another picture.":
     "已恢复设置和种子。清空种子可以得到不同的图片。",
+  "The settings are restored, but for those that the page lacks: {0}.":
+    "已恢复设置，但本页面没有这些设置：{0}。",
   "The settings are restored. This was an edit, whose source and mask are not kept.":
     "已恢复设置。这张图来自一次编辑，原图和蒙版没有保存。",
 

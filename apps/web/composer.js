@@ -173,6 +173,6 @@ export async function setUpComposer() {
   localStorage.setItem(`${KEY}.default`, served.model);
   const resumes = isSameServer && served.models.includes(saved.model ?? "");
   model.value = (resumes && saved.model) || served.model;
-  await adoptModel();
+  await reporting(adoptModel)(); // A model that cannot be opened must not cost the prompt.
   if (resumes) fill({ schedule: "", ...saved });
 }

@@ -10,6 +10,20 @@ import { t } from "./language.js";
 import { reporting, toast } from "./messages.js";
 import { goTo } from "./pages.js";
 
+/** Settings that a picture from the HTTP API may have, and the page has no field for. */
+const FIELDLESS = /^(VAE|Refiner|Clip skip|Emphasis|Hires upscale|ControlNet \d+)$/;
+
+/** @param {Picture} picture */
+function restoringNoteOf({ settings }) {
+  const lost = Object.keys(settings).filter((key) => FIELDLESS.test(key));
+  if (lost.length > 0) {
+    return t("The settings are restored, but for those that the page lacks: {0}.", lost.join(", "));
+  }
+  return "Denoising strength" in settings
+    ? t("The settings are restored. This was an edit, whose source and mask are not kept.")
+    : t("The settings are restored, with the seed. Clear the seed for another picture.");
+}
+
 /** @param {Picture} picture */
 export const thumbnailOf = (picture) =>
   make("img", { loading: "lazy", alt: titleOf(picture.prompt), src: `${picture.url}/thumbnail` });
@@ -49,10 +63,6 @@ export function bindActions(place, picture) {
     await useSettingsOf(picture);
     goTo("create");
     button("generate").focus();
-    toast(
-      "Denoising strength" in picture.settings
-        ? t("The settings are restored. This was an edit, whose source and mask are not kept.")
-        : t("The settings are restored, with the seed. Clear the seed for another picture."),
-    );
+    toast(restoringNoteOf(picture));
   });
 }

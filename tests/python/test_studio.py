@@ -170,6 +170,22 @@ def test_a_job_on_another_model_shows_its_preview_and_is_cancelled(browser, serv
         assert len(gallery(server)) < 32
 
 
+def test_settings_that_cannot_be_restored_are_named(browser, server, tmp_path):
+    fields = {"prompt": "owl", "steps": 1, "enable_hr": True, "save_images": True}
+    assert server.post("/sdapi/v1/txt2img", fields).ok
+    (tmp_path / "cut.safetensors").write_text("")
+    with visit(browser, server, refusals=4) as page:
+        press(page, "Use settings")
+        expect(page.locator("#toasts")).to_contain_text("the page lacks: Hires upscale.")
+
+        page.locator("#model").select_option("cut")
+        expect(page.get_by_role("alert").last).to_contain_text("cut.safetensors")
+        page.wait_for_load_state("networkidle")
+        page.reload()
+        expect(page.locator("#prompt")).to_have_value("owl")
+        page.wait_for_load_state("networkidle")
+
+
 def test_training_and_trying_the_adapter(browser, server, tmp_path):
     stripes = np.zeros((64, 64, 3), np.uint8)
     stripes[::4] = 255
