@@ -34,7 +34,7 @@ class Content {
   Content& operator=(const Content&) = delete;
   ~Content() { all_bytes_ -= own_bytes_; }
 
-  /// What is past a limit is read and dropped, so that the connection stays in step.
+  /// What is past a limit is read and dropped, so that the client gets to read the refusal.
   void read(const httplib::ContentReader& reader, bool is_form) {
     const auto receive = [&](const char* data, size_t size) {
       const auto bytes = static_cast<int64_t>(size);
@@ -92,6 +92,9 @@ class HttpServer::State {
     // Above ours, so that ours is met first, and has its own message.
     server_.set_payload_max_length(2 * kMaxBodyBytes);
     server_.set_tcp_nodelay(true);
+    // After headers that it cannot parse, the library would read the body as the next request,
+    // whose Host and Origin the sender chooses. Nor does an idle client then hold a thread.
+    server_.set_keep_alive_max_count(1);
     // The library's SO_REUSEPORT would let a second server take half of the first one's clients.
     server_.set_socket_options(
         [](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });

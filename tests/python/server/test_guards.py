@@ -1,5 +1,6 @@
 """Who may ask, what a request may name, and how much it may ask for."""
 
+import contextlib
 import http.server
 import json
 import os
@@ -177,7 +178,7 @@ def test_what_cannot_be_done_is_refused_in_a_sentence(server, fields, words):
     assert words in refusal(server.post(TXT2IMG, A1111 | fields))
 
 
-def test_bodies_have_limits_and_the_connection_outlives_a_refusal(server):
+def test_bodies_have_limits(server):
     with requests.Session() as session:
 
         def post(body):
@@ -196,6 +197,17 @@ def test_a_body_is_not_waited_for_before_the_caller_is_checked(server):
     with connect(server) as client:
         client.sendall(b"POST /v1/images/edits HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n")
         assert client.recv(100).startswith(b"HTTP/1.1 403")
+
+
+def test_the_body_of_a_refused_request_is_no_request(server):
+    body = b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    head = f"POST /api/jobs HTTP/1.1\r\nContent-Length: {len(body)}\r\nReferer: {'a' * 9000}"
+    with connect(server) as client, client.makefile("rb") as replies:
+        client.sendall(f"{head}\r\n\r\n".encode())
+        assert replies.readline().startswith(b"HTTP/1.1 400")
+        with contextlib.suppress(ConnectionError):
+            client.sendall(body)
+            assert b"HTTP/1.1 200" not in replies.read()
 
 
 def test_a_picture_is_measured_by_its_header(server):
