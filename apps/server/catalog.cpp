@@ -168,6 +168,11 @@ Entry Catalog::find(Kind kind, std::string_view name) const {
   return found[0];
 }
 
+std::string Catalog::short_name(Kind kind, const Entry& entry) const {
+  const std::string last = fs::path(entry.name).filename();
+  return called(list(kind), kind, last) == std::vector{entry} ? last : entry.name;
+}
+
 std::string stamp_of(const fs::path& path) {
   std::string stamp = path.string();
   std::error_code missing;

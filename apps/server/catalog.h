@@ -32,6 +32,9 @@ class Catalog {
   /// if there is none.
   Entry find(Kind kind, std::string_view name) const;
 
+  /// The last part of its name, which other programs know it by, if that finds it; else all of it.
+  std::string short_name(Kind kind, const Entry& entry) const;
+
  private:
   std::vector<std::filesystem::path> folders_;
   std::vector<Entry> models_;

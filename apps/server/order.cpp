@@ -19,7 +19,9 @@ void Order::add_adapter(const Catalog& catalog, std::string_view name, double we
   check_adapter_count(add_ons.adapters.size() + 1);
   check_range("the weight of an adapter", std::optional(weight), -AdapterChoice::kMaxStrength,
               AdapterChoice::kMaxStrength);
-  add_ons.adapters.push_back({catalog.find(Catalog::Kind::Adapter, name).path, {weight, weight}});
+  const Catalog::Entry adapter = catalog.find(Catalog::Kind::Adapter, name);
+  add_ons.adapters.push_back(
+      {adapter.path, {weight, weight}, catalog.short_name(Catalog::Kind::Adapter, adapter)});
 }
 
 void Order::add_control(const Catalog& catalog, std::string_view model, std::string_view picture,

@@ -61,8 +61,9 @@ WarmModel::Outfit WarmModel::outfit_of(const Order& order, const Catalog& catalo
     outfit.tags += tag.text;
     outfit.key += tag.text + stamp_of(order.add_ons.tagged.at(tag.name));
   }
-  for (const auto& [file, strength] : order.add_ons.adapters) {
-    outfit.key += fmt::format("{} {} {}", strength.text, strength.unet, stamp_of(file));
+  for (const auto& [file, strength, name] : order.add_ons.adapters) {
+    outfit.key +=
+        fmt::format("{} {} {} {}", strength.text, strength.unet, name.value_or(""), stamp_of(file));
   }
   const std::string text = ascii_lower(prompt.text + '\n' + order.request.negative.value_or(""));
   for (const Catalog::Entry& embedding : catalog.list(Catalog::Kind::Embedding)) {

@@ -155,6 +155,22 @@ def test_files_that_change_are_read_again(library, command_line, tmp_path):
             assert_array_equal(images, command_line(lora=file))
 
 
+def test_adapters_whose_files_share_a_name_are_told_apart(library, command_line, tmp_path):
+    files = [tmp_path / "loras/cat.safetensors", tmp_path / "loras/trained/cat.safetensors"]
+    files[1].parent.mkdir(parents=True)
+    for seed, file in enumerate(files):
+        save_file(lora(seed), file)
+    with serve("--model", library / "base", "--models", tmp_path, "--threads", 1) as server:
+        job = submit(server, loras=[{"name": "trained/cat"}])
+        text = ended(server, job)["images"][0]["parameters"]
+        again = submit(server, **server.post("/api/parameters", {"text": text}).json())
+        assert_array_equal(drawn(server, again), command_line(lora=files[1]))
+
+        both = submit(server, prompt="a fox <lora:cat:1>", loras=[{"name": "trained/cat"}])
+        tagged = submit(server, prompt="a fox <lora:cat:1><lora:trained/cat:1>")
+        assert_array_equal(drawn(server, both), drawn(server, tagged))
+
+
 def test_warm_models_make_room_and_what_cannot_fit_is_refused(library, command_line):
     fields = {"width": 512, "height": 512, "steps": 1}
     needed = program.report(library / "base", "a fox", size=512, threads=1, dry_run=True)

@@ -73,11 +73,14 @@ AddOns::AddOns(const AddOnChoices& choices, std::string_view prompt, const fs::p
   std::vector<AdapterChoice> untagged = choices.adapters;
   for (const AdapterTag& tag : tags) {
     const AdapterStrength strength = strength_of(tag);
-    const auto chosen = std::ranges::find_if(
-        untagged, [&](const AdapterChoice& choice) { return name_of(choice.file) == tag.name; });
+    const bool is_known = choices.tagged.contains(tag.name);
+    const auto chosen = std::ranges::find_if(untagged, [&](const AdapterChoice& choice) {
+      return is_known ? choice.file == choices.tagged.at(tag.name)
+                      : name_of(choice.file) == tag.name;
+    });
     if (chosen == untagged.end()) {
-      const fs::path file = choices.tagged.contains(tag.name) ? choices.tagged.at(tag.name)
-                                                              : find_adapter(tag.name, folders);
+      const fs::path file =
+          is_known ? choices.tagged.at(tag.name) : find_adapter(tag.name, folders);
       open({file, strength}, tag.name, /*in_prompt=*/true);
       continue;
     }
@@ -87,7 +90,7 @@ AddOns::AddOns(const AddOnChoices& choices, std::string_view prompt, const fs::p
     untagged.erase(chosen);
   }
   for (const AdapterChoice& choice : untagged) {
-    open(choice, name_of(choice.file), /*in_prompt=*/false);
+    open(choice, choice.name.value_or(name_of(choice.file)), /*in_prompt=*/false);
   }
   for (const fs::path& file : choices.embeddings) {
     credits_.embeddings.push_back({embeddings_.emplace_back(file).word(), sha256_of(file)});

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <list>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,7 @@ struct AdapterChoice {
 
   std::filesystem::path file;
   AdapterStrength strength;
+  std::optional<std::string> name;  ///< For an image's tags. By default the file's.
 };
 
 /// What a user asks for, beside the tags of a prompt.
