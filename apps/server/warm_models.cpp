@@ -68,7 +68,14 @@ WarmModel::Outfit WarmModel::outfit_of(const Order& order, const Catalog& catalo
   const std::string text = ascii_lower(prompt.text + '\n' + order.request.negative.value_or(""));
   for (const Catalog::Entry& embedding : catalog.list(Catalog::Kind::Embedding)) {
     const Word& word = word_of(embedding);
-    if (!has_word(text, word.text)) continue;
+    if (!has_word(text, word.text)) {
+      // A1111 takes a file's name for its word, and its clients offer that.
+      if (has_word(text, ascii_lower(embedding.path.stem().native()))) {
+        outfit.notices.push_back(fmt::format("The embedding {} has no effect: its word is {:?}.",
+                                             embedding.name, word.text));
+      }
+      continue;
+    }
     // A folder serves every family, and its words may be plain ones to the others.
     if (!word.misfit.empty()) {
       outfit.notices.push_back(fmt::format("An embedding is left out: {}.", word.misfit));

@@ -45,6 +45,7 @@ def library(folder_of, tmp_path_factory):
     save_file(lora(0), root / "Lora/styles/ink.safetensors", {"ss_output_name": "sumi"})
     vectors = torch.randn(2, 32, generator=torch.Generator().manual_seed(0))
     save_file({"emb_params": vectors}, root / "embeddings/sks.safetensors")
+    save_file({"<toy>": vectors}, root / "embeddings/teddy.safetensors")
     return root
 
 

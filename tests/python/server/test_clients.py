@@ -80,6 +80,7 @@ def test_adapters_come_and_go(server, command_line, library):
     other_family = txt2img(server, "a sks", **on("xl"))
     assert_array_equal(images_of(other_family), command_line("a sks", "xl"))
     assert "An embedding is left out" in other_family.json()["info"]
+    assert "teddy has no effect: its word is" in txt2img(server, "a teddy").json()["info"]
 
 
 def test_a_vae_and_a_controlnet_by_name(a1111, command_line, library, files):
@@ -188,7 +189,7 @@ def test_the_lists_that_front_ends_fill_their_menus_from(server):
         return [entry[key] for entry in server.get(f"/sdapi/v1/{route}").json()]
 
     assert (names("loras"), names("sd-vae", "model_name")) == (["styles/ink"], ["small"])
-    assert list(server.get("/sdapi/v1/embeddings").json()["loaded"]) == ["sks"]
+    assert list(server.get("/sdapi/v1/embeddings").json()["loaded"]) == ["sks", "teddy"]
     for sampler in names("samplers"):
         assert images_of(txt2img(server, sampler_name=sampler, scheduler="normal"))
     for scheduler in names("schedulers"):
