@@ -1,5 +1,6 @@
 // OpenAI's routes for images, with a few fields of our own for what they cannot say.
 
+#include <algorithm>
 #include <ctime>
 
 #include "api.h"
@@ -28,15 +29,23 @@ std::vector<Field> with_common_fields(std::vector<Field> fields) {
   return fields;
 }
 
+/// A served model may be named after one of theirs, as dall-e-3-xl is.
+bool is_openais(const Catalog& catalog, const std::string& model) {
+  const auto is_called_so = [&](const Catalog::Entry& entry) {
+    return std::filesystem::path(entry.name).filename() == model || entry.name == model;
+  };
+  return (model.starts_with("dall-e-") || model.starts_with("gpt-image-") ||
+          model.starts_with("chatgpt-image-")) &&
+         std::ranges::none_of(catalog.list(Catalog::Kind::Model), is_called_so);
+}
+
 Order read_order(const Api& api, const Config& fields) {
   fields.expect("stream", {false});
   fields.expect("response_format", {"b64_json", "url"});
   fields.expect("output_format", {"png", "jpeg", "webp"});
   Selection selection = api.selection();
   const auto model = fields.get<std::string>("model", "");
-  if (!model.empty() && !model.starts_with("dall-e") && !model.starts_with("gpt-image")) {
-    selection = {model};
-  }
+  if (!model.empty() && !is_openais(api.catalog, model)) selection = {model};
   Order order = api.order_for(selection);
   order.format = image_format_of("image." + fields.get<std::string>("output_format", "png"));
   Request& request = order.request;

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import shutil
+import typing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +14,7 @@ import webuiapi
 from numpy.testing import assert_array_equal
 from openapi_spec_validator import validate
 from PIL import Image, ImageOps
-from serving import decoded, png, wait_for
+from serving import decoded, png, serve, wait_for
 
 from .common import A1111, ENDLESS, OPENAI, images_of, on, refusal, step_of, txt2img
 
@@ -150,6 +152,18 @@ def test_openai_draws_with_any_model_and_format(server, images, command_line):
         "large/xl",
         "starter",
     }
+
+
+def test_openais_names_mean_the_selected_model_unless_one_is_served(
+    library, command_line, tmp_path
+):
+    shutil.copytree(library / "Stable-diffusion/large/xl", tmp_path / "dall-e-3-xl")
+    with serve("--model", library / "base", "--models", tmp_path, "--threads", 1) as server:
+        images = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused").images
+        theirs = dict.fromkeys(typing.get_args(openai.types.ImageModel), "base")
+        for model, name in (theirs | {"dall-e-3-xl": "xl"}).items():
+            [image] = images.generate(prompt="a fox", model=model, **OPENAI).data
+            assert_array_equal([decoded(image.b64_json)], command_line(model=name))
 
 
 def test_webuiapi_switches_the_model(server, a1111, command_line):
