@@ -52,6 +52,8 @@ void add_options(Parser& parser, CommonOptions& common, server::ServerOptions& o
       [&](const std::string& text) {
         std::error_code missing;
         require(fs::is_directory(text, missing), "--models takes a folder, and {} is none", text);
+        require(!fs::exists(fs::path(text) / "model_index.json", missing),
+                "{} is one model: pass it to --model, or the folder above it to --models", text);
         options.folders.emplace_back(text);
       });
   parser.text({"--data", "DIR", "The gallery and training runs (default: ~/.local/share/sfumato)"},

@@ -6,6 +6,7 @@
 #include "sfumato/core/system_memory.h"
 #include "sfumato/core/version.h"
 #include "sfumato/diffusion/model_folder.h"
+#include "sfumato/formats/files.h"
 #include "studio.h"
 
 namespace sfumato::server {
@@ -30,8 +31,17 @@ Catalog catalog_of(const ServerOptions& options) {
 
 Catalog::Entry first_model(const ServerOptions& options, const Catalog& catalog) {
   if (options.model) return *options.model;
-  const std::vector<Catalog::Entry> own = Catalog(options.folders, {}).list(Catalog::Kind::Model);
-  return catalog.find(Catalog::Kind::Model, own.empty() ? "starter" : own.front().name);
+  // People's folders hold cut downloads and other architectures too.
+  for (const Catalog::Entry& entry : Catalog(options.folders, {}).list(Catalog::Kind::Model)) {
+    try {
+      const Catalog::Entry model = catalog.find(Catalog::Kind::Model, entry.name);
+      ModelConfig::from(ModelSource::open(model.path));
+      return model;
+    } catch (const Error& error) {
+      options.log(fmt::format("Passing over {}: {}", entry.name, error.what()));
+    }
+  }
+  return catalog.find(Catalog::Kind::Model, "starter");
 }
 
 }  // namespace
@@ -123,6 +133,11 @@ struct Server::State {
 
 Server::Server(const ServerOptions& options) {
   options.check();
+  try {
+    check_writable_folder(options.data);  // Else a picture would be lost once it was drawn.
+  } catch (const Error& error) {
+    fail("{}: pass another folder to --data", error.what());
+  }
   state_ = std::make_unique<State>(options);
 }
 

@@ -21,7 +21,7 @@ struct ServerOptions {
   int port = 7860;  ///< A1111's, which its clients look for. 0 is any that is free.
   std::optional<std::string> api_key;
 
-  /// Selected at first. By default the first in the folders, or else the starter.
+  /// Selected at first. By default the first in the folders that opens, or else the starter.
   std::optional<Catalog::Entry> model;
   ModelOverrides overrides;  ///< For that model.
   std::vector<std::filesystem::path> folders;

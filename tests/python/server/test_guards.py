@@ -38,10 +38,20 @@ def test_another_address_needs_a_key(host):
     assert start("--host", host, "--dry-run", "--api-key", KEY).returncode == 0
 
 
-def test_the_default_is_the_loopback_and_a_port_is_not_shared(server):
+def test_the_default_is_the_loopback_and_a_port_is_not_shared(server, tmp_path):
     assert server.url.startswith("http://127.0.0.1:")
-    second = start("--port", server.port)
+    second = start("--port", server.port, "--data", tmp_path)
     assert second.returncode == 1 and "it is in use" in second.stderr
+
+
+def test_mistakes_in_the_folders_are_told_at_the_start(library, tmp_path):
+    assert "is one model: pass it to --model" in start("--models", library / "base").stderr
+    cut = tmp_path / "a.safetensors"
+    cut.write_text("")
+    assert "pass another folder to --data" in start("--port", 0, "--data", cut).stderr
+    with serve("--models", tmp_path, "--models", library) as server:
+        assert server.get("/api/catalog").json()["model"] == "base"
+        assert "Passing over a: " in server.log_file.read_text()
 
 
 def test_a_key_guards_every_route_but_the_health_check():
