@@ -2,6 +2,7 @@
 
 #include "api.h"
 #include "pictures.h"
+#include "sfumato/core/strings.h"
 #include "sfumato/formats/image_text.h"
 
 namespace sfumato::server {
@@ -172,9 +173,8 @@ Routes a1111_state_routes(Api& api) {
        .query = {{"skip_current_image", Boolean, "Leaves the preview out."}},
        .handle =
            [&](const HttpRequest& request) {
-             const auto skip = request.parameters.find("skip_current_image");
-             const bool with_image = skip == request.parameters.end() || skip->second == "false" ||
-                                     skip->second == "False" || skip->second == "0";
+             const std::string skip = ascii_lower(request.text("skip_current_image"));
+             const bool with_image = skip.empty() || skip == "false" || skip == "0";
              return HttpResponse::json(progress(api, with_image));
            }},
       {.method = Post,

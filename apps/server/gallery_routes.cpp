@@ -27,11 +27,11 @@ Json describe(const Gallery::Entry& entry) {
 }
 
 HttpResponse list(const Gallery& gallery, const HttpRequest& request) {
-  const std::string words = text_in(request, "search");
+  const std::string words = request.text("search");
   require(words.size() <= kMaxSearchBytes, "a search has at most {} bytes", kMaxSearchBytes);
   const size_t count =
-      std::clamp<int64_t>(number_in(request, "count").value_or(kPageSize), 1, kPageSize);
-  const auto page = gallery.page(number_in(request, "before"), count, words);
+      std::clamp<int64_t>(request.number("count").value_or(kPageSize), 1, kPageSize);
+  const auto page = gallery.page(request.number("before"), count, words);
   return HttpResponse::json(
       Json::object({{"images", Json::list(page, describe)},
                     {"next", page.size() == count ? Json(page.back().id) : Json()},
@@ -39,7 +39,7 @@ HttpResponse list(const Gallery& gallery, const HttpRequest& request) {
 }
 
 Gallery::Id id_in(const Gallery& gallery, const HttpRequest& request) {
-  const Gallery::Id id = number_in(request, "id").value();
+  const Gallery::Id id = request.number("id").value();
   if (gallery.contains(id)) return id;
   throw HttpError(Status::NotFound, fmt::format("the gallery has no image {}", id));
 }
@@ -55,8 +55,8 @@ HttpResponse lasting(std::string type, std::string bytes) {
 
 Routes gallery_routes(Services& services) {
   const auto gallery = std::make_shared<Gallery>(services.data / "gallery");
-  services.keep_image = [gallery](const FinishedImage& image) {
-    return url_of(gallery->add(image.png, image.prompt));
+  services.keep_image = [gallery](std::string_view png, std::string_view prompt) {
+    return url_of(gallery->add(png, prompt));
   };
   return {{.method = Method::Get,
            .path = "/api/gallery",

@@ -170,6 +170,11 @@ class HttpServer::State {
       return route;
     }
     guard_.check_key(caller);
+    for (const Route& route : routes_) {
+      if (!route.match(request.path)) continue;
+      throw HttpError(Status::WrongMethod, fmt::format("{} takes {}, and not {}", route.path,
+                                                       name_of(route.method), method));
+    }
     throw HttpError(Status::NotFound, "there is no such route: /openapi.json lists them");
   }
 

@@ -191,9 +191,9 @@ Json catalog(const Api& api) {
 }
 
 Json defaults(const Api& api, const HttpRequest& request) {
-  const auto asked = request.parameters.find("model");
-  const Catalog::Entry model = api.catalog.find(
-      Kind::Model, asked != request.parameters.end() ? asked->second : api.selection().model);
+  const std::string asked = request.text("model");
+  const Catalog::Entry model =
+      api.catalog.find(Kind::Model, asked.empty() ? api.selection().model : asked);
   const ModelConfig config = api.opener.config(model);
   const Settings settings = Settings::resolve({}, config);
   return Json::object({{"model", model.name},

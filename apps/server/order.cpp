@@ -86,10 +86,11 @@ void check_drawn_size(ImageSize size) {
           "the size is {}, and the limit is {} pixels, as in 2048x2048", size, kMaxDrawnPixels);
 }
 
-std::optional<ImageSize> size_in(const Config& fields, std::string_view width,
-                                 std::string_view height) {
-  if (!fields.has(width) && !fields.has(height)) return std::nullopt;
-  const ImageSize size = {fields.get<int64_t>(width), fields.get<int64_t>(height)};
+std::optional<ImageSize> size_in(const Config& fields) {
+  require(fields.has("width") == fields.has("height"),
+          "the width and the height go together: give both, or neither for the model's own size");
+  if (!fields.has("width")) return std::nullopt;
+  const ImageSize size = {fields.get<int64_t>("width"), fields.get<int64_t>("height")};
   check_size("the size", size);
   check_drawn_size(size);
   return size;

@@ -47,8 +47,7 @@ struct Order {
 /// Throws if the model would have to draw more pixels than a request may ask for.
 void check_drawn_size(ImageSize size);
 
-/// Nothing if neither is there. Throws unless both are, and are in range.
-std::optional<ImageSize> size_in(const Config& fields, std::string_view width = "width",
-                                 std::string_view height = "height");
+/// Of `width` and `height`; nothing if neither is there. Throws unless both are, and are in range.
+std::optional<ImageSize> size_in(const Config& fields);
 
 }  // namespace sfumato::server

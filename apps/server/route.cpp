@@ -66,6 +66,18 @@ Status status_of(const std::exception& error) {
   return is_refusal ? Status::BadRequest : Status::InternalError;
 }
 
+std::string HttpRequest::text(const std::string& name) const {
+  const auto found = parameters.find(name);
+  return found == parameters.end() ? "" : found->second;
+}
+
+std::optional<int64_t> HttpRequest::number(const std::string& name) const {
+  if (!parameters.contains(name)) return std::nullopt;
+  const std::optional<int64_t> value = number_in<int64_t>(text(name));
+  require(value.has_value(), "{} is {:?}, which is not a whole number", name, text(name));
+  return value;
+}
+
 HttpResponse HttpResponse::error(Status status, std::string_view message) {
   const char* type = status == Status::Unauthorized      ? "authentication_error"
                      : status == Status::TooManyRequests ? "rate_limit_error"
@@ -113,6 +125,9 @@ Config Route::read_json(std::string_view text) const {
   for (const std::string& key : object.keys()) {
     const auto field = std::ranges::find(fields, key, &Field::name);
     if (field == fields.end()) {
+      require(ignores_unknown_fields,
+              "{} takes no field {:?}: /openapi.json lists those that it does", path,
+              fmt::format("{:.200}", key));
       object.set(key, nullptr);
     } else if (is_scalar(field->type) && object.has(key)) {
       object.set(key, typed(field->type, object.text(key)));

@@ -22,6 +22,7 @@ enum class Status : uint16_t {
   Unauthorized = 401,
   Forbidden = 403,
   NotFound = 404,
+  WrongMethod = 405,
   Conflict = 409,
   TooLarge = 413,
   TooManyRequests = 429,
@@ -44,6 +45,12 @@ class HttpError : public Error {
 Status status_of(const std::exception& error);
 
 struct HttpRequest {
+  /// A parameter; empty if the request lacks it.
+  std::string text(const std::string& name) const;
+
+  /// A parameter that is a whole number, if the request has it.
+  std::optional<int64_t> number(const std::string& name) const;
+
   /// From the path's {names} and the query, of which only those that the route declares.
   std::map<std::string, std::string> parameters;
 
@@ -104,7 +111,7 @@ struct Route {
   /// The values of its {names}, if it has this path.
   std::optional<std::map<std::string, std::string>> match(std::string_view asked) const;
 
-  // These keep the declared fields, and drop the others.
+  // These keep only the declared fields.
   Config read_json(std::string_view text) const;
   void read_form(const Form& form, HttpRequest& request) const;
 
@@ -117,6 +124,7 @@ struct Route {
   std::string_view reply_type = "application/json";
   std::function<HttpResponse(const HttpRequest&)> handle;
   bool needs_key = true;
+  bool ignores_unknown_fields = false;  ///< As another program's clients need.
 };
 
 using Routes = std::vector<Route>;

@@ -110,8 +110,11 @@ struct Server::State {
          .path = "/openapi.json",
          .summary = "This description.",
          .handle = [this](const HttpRequest&) { return HttpResponse::json(description); }}};
-    for (const Routes& part : {a1111_drawing_routes(api), a1111_state_routes(api),
-                               openai_routes(api), job_routes(api), studio_routes(services)}) {
+    for (Routes part : {a1111_drawing_routes(api), a1111_state_routes(api), openai_routes(api)}) {
+      for (Route& route : part) route.ignores_unknown_fields = true;
+      all.insert(all.end(), part.begin(), part.end());
+    }
+    for (const Routes& part : {job_routes(api), studio_routes(services)}) {
       all.insert(all.end(), part.begin(), part.end());
     }
     description = openapi_description(all);

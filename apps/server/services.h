@@ -13,14 +13,6 @@
 
 namespace sfumato::server {
 
-/// An image that a job has drawn, as a file with its parameters in it.
-struct FinishedImage {
-  std::string_view png;
-  std::string_view parameters;  ///< A1111's text.
-  std::string_view prompt;
-  int64_t seed;
-};
-
 /// What the gallery and the training routes need of the server. It outlives every handler's call
 /// and every turn.
 struct Services {
@@ -42,7 +34,7 @@ struct Services {
 
   /// Set before the server listens. It stores an image and gives its URL, on the engine's thread;
   /// if it throws, the job fails.
-  std::function<std::string(const FinishedImage&)> keep_image;
+  std::function<std::string(std::string_view png, std::string_view prompt)> keep_image;
 };
 
 }  // namespace sfumato::server

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "sfumato/diffusion/finetune/settings.h"
-#include "sfumato/diffusion/parameters.h"
 #include "web_files.h"
 
 namespace sfumato::server {
@@ -55,17 +54,6 @@ Json hints(const ModelSource& source) {
 
 }  // namespace
 
-std::optional<int64_t> number_in(const HttpRequest& request, const std::string& name) {
-  std::optional<int64_t> number;
-  fill_from(number, request.parameters, name);
-  return number;
-}
-
-std::string text_in(const HttpRequest& request, const std::string& name) {
-  const auto found = request.parameters.find(name);
-  return found == request.parameters.end() ? "" : found->second;
-}
-
 Routes studio_routes(Services& services) {
   Routes routes = {
       {.method = Method::Get,
@@ -77,13 +65,13 @@ Routes studio_routes(Services& services) {
        .path = "/studio/{file}",
        .summary = "A script, a style sheet, a font or an icon of the web studio",
        .reply_type = "*/*",
-       .handle = [](const HttpRequest& request) { return web_file(text_in(request, "file")); }},
+       .handle = [](const HttpRequest& request) { return web_file(request.text("file")); }},
       {.method = Method::Get,
        .path = "/api/hints",
        .summary = "Prompts that a model suggests, and its defaults for training",
        .query = {{"model", Field::Type::Text, "By default, the current one"}},
        .handle = [&services](const HttpRequest& request) {
-         return HttpResponse::json(hints(services.open_model(text_in(request, "model"))));
+         return HttpResponse::json(hints(services.open_model(request.text("model"))));
        }}};
   for (const Routes& more : {gallery_routes(services), training_routes(services)}) {
     routes.insert(routes.end(), more.begin(), more.end());

@@ -36,7 +36,7 @@ Config settings_in(const HttpRequest& request, const Services& services) {
 Handler on_run(const Desk& desk,
                const std::function<void(const std::string& name, const HttpRequest&)>& act) {
   return [=](const HttpRequest& request) {
-    const std::string name = text_in(request, "run");
+    const std::string name = request.text("run");
     act(name, request);
     return HttpResponse::json(desk->describe(name));
   };
@@ -68,7 +68,7 @@ Routes run_routes(const Desk& desk, const Services& services) {
                [=, &services](const HttpRequest& request) {
                  const Config settings = settings_in(request, services);
                  return HttpResponse::json(
-                     desk->describe(desk->create(text_in(request, "name"), settings)));
+                     desk->describe(desk->create(request.text("name"), settings)));
                }},
           {.method = Method::Get,
            .path = "/api/runs/{run}",
@@ -87,7 +87,7 @@ Routes run_routes(const Desk& desk, const Services& services) {
            .path = "/api/runs/{run}",
            .summary = "Delete a run, with its images and its adapter",
            .handle = [=](const HttpRequest& request) {
-             desk->remove(text_in(request, "run"));
+             desk->remove(request.text("run"));
              return HttpResponse::json(Json::object({}));
            }}};
 }
@@ -95,16 +95,16 @@ Routes run_routes(const Desk& desk, const Services& services) {
 Routes image_routes(const Desk& desk) {
   const auto add = [=](const std::string& name, const HttpRequest& request) {
     desk->find(name);
-    const std::string file_name = text_in(request, "name");
+    const std::string file_name = request.text("name");
     check_pixels(request.body, file_name);
     const StoredRun::Upload upload(file_name, request.body);
     desk->change(name, [&](const StoredRun& run) { run.add_picture(upload); });
   };
   const auto caption = [](const StoredRun& run, const HttpRequest& request) {
-    run.set_caption(number_in(request, "id").value(), request.fields.get<std::string>("caption"));
+    run.set_caption(request.number("id").value(), request.fields.get<std::string>("caption"));
   };
   const auto remove = [](const StoredRun& run, const HttpRequest& request) {
-    run.remove_picture(number_in(request, "id").value());
+    run.remove_picture(request.number("id").value());
   };
   return {{.method = Method::Post,
            .path = "/api/runs/{run}/images",
@@ -117,8 +117,8 @@ Routes image_routes(const Desk& desk) {
            .summary = "The thumbnail of a run's image",
            .reply_type = "image/webp",
            .handle = [=](const HttpRequest& request) -> HttpResponse {
-             const StoredRun run = desk->find(text_in(request, "run"));
-             return {"image/webp", run.thumbnail(number_in(request, "id").value())};
+             const StoredRun run = desk->find(request.text("run"));
+             return {"image/webp", run.thumbnail(request.number("id").value())};
            }},
           {.method = Method::Put,
            .path = "/api/runs/{run}/images/{id}",
@@ -134,10 +134,10 @@ Routes image_routes(const Desk& desk) {
 
 Routes work_routes(const Desk& desk) {
   const auto log = [=](const HttpRequest& request) {
-    const StoredRun run = desk->find(text_in(request, "run"));
+    const StoredRun run = desk->find(request.text("run"));
     const auto describe = [](const LogRecord& record) { return Json::raw(encode_record(record)); };
     return HttpResponse::json(
-        Json::list(run.log_after(number_in(request, "after").value_or(0)), describe));
+        Json::list(run.log_after(request.number("after").value_or(0)), describe));
   };
   return {{.method = Method::Post,
            .path = "/api/runs/{run}/plan",
@@ -161,8 +161,8 @@ Routes work_routes(const Desk& desk) {
            .summary = "The sample that was drawn after a step",
            .reply_type = "image/png",
            .handle = [=](const HttpRequest& request) -> HttpResponse {
-             const StoredRun run = desk->find(text_in(request, "run"));
-             return {"image/png", run.sample(number_in(request, "step").value())};
+             const StoredRun run = desk->find(request.text("run"));
+             return {"image/png", run.sample(request.number("step").value())};
            }}};
 }
 

@@ -188,6 +188,13 @@ def test_what_cannot_be_done_is_refused_in_a_sentence(server, fields, words):
     assert words in refusal(server.post(TXT2IMG, A1111 | fields))
 
 
+def test_a_request_that_mixes_up_the_apis_is_told_so(server):
+    mixed = {"prompt": "a fox", "negative_prompt": "snow"}
+    assert 'takes no field "negative_prompt"' in refusal(server.post("/api/jobs", mixed))
+    assert "takes POST, and not GET" in refusal(server.get(TXT2IMG), 405)
+    assert "give both, or neither" in refusal(server.post(TXT2IMG, {"width": 64}))
+
+
 def test_bodies_have_limits(server):
     with requests.Session() as session:
 
