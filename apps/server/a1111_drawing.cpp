@@ -223,15 +223,17 @@ Config echo_of(const Config& fields) {
 
 HttpResponse draw(Api& api, const HttpRequest& request, void (*read_own)(const Config&, Order&)) {
   const Config& fields = request.fields;
-  const Selection selection =
-      with_a1111_options(api.selection(), fields.object("override_settings"));
-  Order order = api.order_for(selection);
-  read_common(fields, api.catalog, order);
-  read_own(fields, order);
-  read_controls(fields.object("alwayson_scripts"), api.catalog, order);
-  if (!fields.get("override_settings_restore_afterwards", true)) api.select(selection);
-
-  const Generation::Report report = api.draw(std::move(order), request);
+  const auto read = [&] {
+    const Selection selection =
+        with_a1111_options(api.selection(), fields.object("override_settings"));
+    Order order = api.order_for(selection);
+    read_common(fields, api.catalog, order);
+    read_own(fields, order);
+    read_controls(fields.object("alwayson_scripts"), api.catalog, order);
+    if (!fields.get("override_settings_restore_afterwards", true)) api.select(selection);
+    return order;
+  };
+  const Generation::Report report = api.draw(read, request);
   std::vector<Json> images;
   for (const Generation::Drawn& image : report.images) {
     if (image.file) images.push_back(json_base64(*image.file));

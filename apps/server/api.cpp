@@ -23,14 +23,16 @@ Order Api::order_for(const Selection& selection) const {
   return order;
 }
 
-std::shared_ptr<Generation> Api::submit(Order order) const {
+std::shared_ptr<Generation> Api::submit(const std::function<Order()>& read) const {
+  const std::scoped_lock lock(reading_);
+  Order order = read();
   order.complete(catalog);
   return engine.submit(std::move(order));
 }
 
-Generation::Report Api::draw(Order order, const HttpRequest& request) const {
+Generation::Report Api::draw(const std::function<Order()>& read, const HttpRequest& request) const {
   constexpr std::chrono::milliseconds kLookEvery(50);
-  const std::shared_ptr<Generation> generation = submit(std::move(order));
+  const std::shared_ptr<Generation> generation = submit(read);
   while (!generation->wait_for(kLookEvery)) {
     if (request.client_has_gone()) generation->cancel();
   }

@@ -31,11 +31,13 @@ class Api {
   /// An order for what `selection` names, with nothing to draw yet.
   Order order_for(const Selection& selection) const;
 
-  std::shared_ptr<Generation> submit(Order order) const;
+  /// One order is read at a time, since a small file may decode to hundreds of megabytes, which
+  /// count against a limit only once they are in the queue.
+  std::shared_ptr<Generation> submit(const std::function<Order()>& read) const;
 
   /// Waits for its end, and cancels it if the client leaves first. Throws if it fails. One that is
   /// cancelled has fewer images.
-  Generation::Report draw(Order order, const HttpRequest& request) const;
+  Generation::Report draw(const std::function<Order()>& read, const HttpRequest& request) const;
 
   const Catalog& catalog;
   const ModelOpener& opener;
@@ -43,6 +45,7 @@ class Api {
 
  private:
   Request base_;
+  mutable std::mutex reading_;
   mutable std::mutex mutex_;
   Selection selection_;
 };

@@ -247,7 +247,8 @@ Json stored_fields(const Catalog& catalog, const std::string& text) {
 Routes job_routes(Api& api) {
   const auto jobs = std::make_shared<JobList>();
   const auto submit = [&api, jobs](const HttpRequest& request) {
-    const std::shared_ptr<Generation> job = api.submit(read_order(api, request.fields));
+    const std::shared_ptr<Generation> job =
+        api.submit([&] { return read_order(api, request.fields); });
     return HttpResponse::json(describe(api, jobs->add(job), job), Status::Accepted);
   };
   const auto follow = [&api, jobs](const HttpRequest& request) {

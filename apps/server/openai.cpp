@@ -82,10 +82,16 @@ void read_pictures(const HttpRequest& request, Edit& edit) {
   if (has_holes) edit.mask = std::make_shared<Mask>(inverted(*std::move(opacity)));
 }
 
-HttpResponse draw(const Api& api, const HttpRequest& request, Order order) {
-  const size_t count = order.request.count.value_or(1);
-  const Generation::Report report = api.draw(std::move(order), request);
-  if (report.images.size() < count) throw HttpError(Status::Conflict, "the job was interrupted");
+HttpResponse draw(const Api& api, const HttpRequest& request, bool is_edit) {
+  const auto read = [&] {
+    Order order = read_order(api, request.fields);
+    if (is_edit) read_pictures(request, order.request.edit);
+    return order;
+  };
+  const Generation::Report report = api.draw(read, request);
+  if (std::ssize(report.images) < request.fields.get("n", 1)) {
+    throw HttpError(Status::Conflict, "the job was interrupted");
+  }
   const auto format = request.fields.get<std::string>("output_format", "png");
   const bool as_url = request.fields.find<std::string>("response_format") == "url";
   const std::string prefix = as_url ? fmt::format("data:image/{};base64,", format) : "";
@@ -111,21 +117,13 @@ Json models(const Catalog& catalog) {
 }  // namespace
 
 Routes openai_routes(Api& api) {
-  const auto generate = [&](const HttpRequest& request) {
-    return draw(api, request, read_order(api, request.fields));
-  };
-  const auto edit = [&](const HttpRequest& request) {
-    Order order = read_order(api, request.fields);
-    read_pictures(request, order.request.edit);
-    return draw(api, request, std::move(order));
-  };
   return {
       {.method = Method::Post,
        .path = "/v1/images/generations",
        .summary = "Draws from text: {created, data: [{b64_json, seed}], notices}.",
        .body = Body::Json,
        .fields = with_common_fields({}),
-       .handle = generate},
+       .handle = [&](const HttpRequest& request) { return draw(api, request, /*is_edit=*/false); }},
       {.method = Method::Post,
        .path = "/v1/images/edits",
        .summary = "Edits a picture, and answers as generations does.",
@@ -134,7 +132,7 @@ Routes openai_routes(Api& api) {
                                      {"image[]", File, "The same, as a list of one."},
                                      {"mask", File, "What is transparent is repainted."},
                                      {"strength", Number, "Ours: how much changes, up to 1."}}),
-       .handle = edit},
+       .handle = [&](const HttpRequest& request) { return draw(api, request, /*is_edit=*/true); }},
       {.method = Method::Get,
        .path = "/v1/models",
        .summary = "The models.",

@@ -3,27 +3,12 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "request_limits.h"
 #include "route.h"
 #include "sfumato/formats/image_reading.h"
 
 namespace sfumato::server {
-namespace {
-
-std::mutex decoding;
-
-/// One at a time, since a small file may take hundreds of megabytes while it is decoded.
-template <class T>
-T decoded(T (*decode)(std::string_view, std::string_view), std::string_view bytes,
-          std::string_view name) {
-  check_pixels(bytes, name);
-  const std::scoped_lock lock(decoding);
-  return decode(bytes, name);
-}
-
-}  // namespace
 
 std::string from_base64(std::string_view text, std::string_view name) {
   require(!text.starts_with("http://") && !text.starts_with("https://"),
@@ -63,15 +48,18 @@ void check_pixels(std::string_view bytes, std::string_view name) {
 }
 
 Image image_in(std::string_view bytes, std::string_view name) {
-  return decoded<Image>(decode_image, bytes, name);
+  check_pixels(bytes, name);
+  return decode_image(bytes, name);
 }
 
 Mask mask_in(std::string_view bytes, std::string_view name) {
-  return decoded(decode_mask, bytes, name);
+  check_pixels(bytes, name);
+  return decode_mask(bytes, name);
 }
 
 std::optional<Mask> opacity_in(std::string_view bytes, std::string_view name) {
-  Mask opacity = decoded(decode_opacity, bytes, name);
+  check_pixels(bytes, name);
+  Mask opacity = decode_opacity(bytes, name);
   if (std::ranges::min(opacity.pixels) == 255) return std::nullopt;
   return opacity;
 }

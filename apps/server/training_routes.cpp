@@ -93,10 +93,13 @@ Routes run_routes(const Desk& desk, const Services& services) {
 }
 
 Routes image_routes(const Desk& desk) {
+  const auto decoding =
+      std::make_shared<std::mutex>();  // One image may take hundreds of megabytes.
   const auto add = [=](const std::string& name, const HttpRequest& request) {
     desk->find(name);
     const std::string file_name = request.text("name");
     check_pixels(request.body, file_name);
+    const std::scoped_lock lock(*decoding);
     const StoredRun::Upload upload(file_name, request.body);
     desk->change(name, [&](const StoredRun& run) { run.add_picture(upload); });
   };

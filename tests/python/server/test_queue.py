@@ -132,6 +132,24 @@ def test_a_full_queue_answers_429_until_a_job_is_cancelled(server):
     assert all(drawn(server, job) for job in jobs)
 
 
+def peak_bytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10
+
+
+def test_pictures_that_the_queue_refuses_do_not_pile_up():
+    plain = encoded(Image.new("L", (2000, 2000), 255))  # 12 MB as RGB.
+    fields = {"init_images": [plain], "mask": plain}
+    with serve("--threads", 1, "--queue", 1) as server, busy(server):
+        submit(server)
+        refusal(server.post("/sdapi/v1/img2img", fields), 429)
+        before = peak_bytes(server)
+        with ThreadPoolExecutor(16) as pool:
+            for response in pool.map(lambda _: server.post("/sdapi/v1/img2img", fields), range(16)):
+                refusal(response, 429)
+        assert peak_bytes(server) - before < 100e6, peak_bytes(server) - before
+
+
 def test_failures_leave_the_server_serving(server, command_line):
     failed = server.metric("sfumato_jobs_total", outcome="failed")
     assert "NaN" in refusal(txt2img(server, **on("damaged")), 500)
@@ -183,8 +201,7 @@ def test_warm_models_make_room_and_what_cannot_fit_is_refused(library, command_l
         assert server.metric("sfumato_warm_models") == 1
         assert "--max-memory allows" in refusal(txt2img(server, width=2048, height=2048))
         assert_array_equal(images_of(txt2img(server)), command_line())
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-        assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10 <= limit
+        assert peak_bytes(server) <= limit
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
