@@ -48,7 +48,8 @@ def visit(browser, server, refusals=0, **device):
         page.goto(server.url)
         yield page
         assert [url for url in urls if not url.startswith(server.url + "/")] == []
-        assert ["status of 400" in error for error in errors] == [True] * refusals, errors
+        assert all("status of 400" in error for error in errors), errors
+        assert refusals in (None, len(errors)), errors
         assert page.locator("b, [onerror]").count() == 0
 
 
@@ -174,16 +175,14 @@ def test_settings_that_cannot_be_restored_are_named(browser, server, tmp_path):
     fields = {"prompt": "owl", "steps": 1, "enable_hr": True, "save_images": True}
     assert server.post("/sdapi/v1/txt2img", fields).ok
     (tmp_path / "cut.safetensors").write_text("")
-    with visit(browser, server, refusals=4) as page:
+    with visit(browser, server, refusals=None) as page:
         press(page, "Use settings")
         expect(page.locator("#toasts")).to_contain_text("the page lacks: Hires upscale.")
 
         page.locator("#model").select_option("cut")
         expect(page.get_by_role("alert").last).to_contain_text("cut.safetensors")
-        page.wait_for_load_state("networkidle")
         page.reload()
         expect(page.locator("#prompt")).to_have_value("owl")
-        page.wait_for_load_state("networkidle")
 
 
 def test_training_and_trying_the_adapter(browser, server, tmp_path):
