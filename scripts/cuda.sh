@@ -7,6 +7,12 @@ install_cuda_libraries() {
   export SFUMATO_CUDA_LIBRARIES=$cuda/lib
 }
 
+# Names them if they are installed already, and downloads nothing.
+find_cuda_libraries() {
+  [[ -f $(environment_prefix cuda "$root/cuda-environment.yml")/.complete ]] || return 0
+  [[ -n ${SFUMATO_CUDA_LIBRARIES+set} ]] || install_cuda_libraries
+}
+
 # They are a download of over a gigabyte, so only for a machine with a GPU, and a job that may use it.
 offer_cuda_libraries() {
   [[ -e /dev/nvidiactl || -e /dev/dxg ]] && type -P nvidia-smi >/dev/null || return 0

@@ -49,12 +49,15 @@ package_manager() {
   type -P micromamba || type -P mamba || type -P conda || pinned_micromamba
 }
 
+# environment_prefix NAME FILE: named after the file's content, so clones share it and an edit makes
+# a new one.
+environment_prefix() { echo "$cache/$1-$(sha256sum <"$2" | cut -c1-12)"; }
+
 # use_environment NAME FILE: puts FILE's environment on PATH and its prefix in the variable NAME.
-# The prefix is named after the file's content, so clones share it and an edit makes a new one.
 use_environment() {
   local name=$1 file=$2 prefix manager
   [[ $(uname -s) == Linux ]] || die "Sfumato runs on Linux (on Windows, in WSL 2), not $(uname -s)"
-  prefix=$cache/$name-$(sha256sum <"$file" | cut -c1-12)
+  prefix=$(environment_prefix "$name" "$file")
   if [[ ! -f $prefix/.complete ]]; then
     mkdir -p "$cache"
     (

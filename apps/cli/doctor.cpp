@@ -13,6 +13,7 @@
 #include "sfumato/backend/cpu/cpu.h"
 #include "sfumato/backend/cpu/precision.h"
 #include "sfumato/backend/cuda/kernels/disk_cache.h"
+#include "sfumato/backend/devices.h"
 #include "sfumato/core/cgroups.h"
 #include "sfumato/core/strings.h"
 #include "sfumato/core/system_memory.h"
@@ -97,6 +98,18 @@ void examine_cpu(Findings& found) {
     found.advice.emplace_back(
         "the kernels run several times slower without AVX2: unset SFUMATO_MAX_ISA, or let a "
         "virtual machine see its host's CPU");
+  }
+}
+
+void examine_gpu(Findings& found) {
+  const GpuSurvey survey = survey_gpus();
+  found.add("driver", survey.has_driver, survey.has_driver ? "yes" : "no");
+  found.add("libraries", survey.libraries, survey.libraries.empty() ? "none" : survey.libraries);
+  found.json.set("usable", survey.usable);
+  for (const std::string& gpu : survey.usable) found.show("usable", gpu);
+  const std::string_view aside = survey.has_driver ? "" : "; only computing on a GPU needs it";
+  for (const std::string& problem : survey.problems) {
+    found.advice.push_back(fmt::format("{}{}", problem, aside));
   }
 }
 
@@ -192,9 +205,10 @@ struct Section {
   void (*examine)(Findings&);
 };
 
-constexpr std::array kSections{Section{"cpu", examine_cpu}, Section{"memory", examine_memory},
-                               Section{"libraries", examine_libraries},
-                               Section{"parts", examine_parts}, Section{"caches", examine_caches}};
+constexpr std::array kSections{
+    Section{"cpu", examine_cpu},       Section{"gpu", examine_gpu},
+    Section{"memory", examine_memory}, Section{"libraries", examine_libraries},
+    Section{"parts", examine_parts},   Section{"caches", examine_caches}};
 
 }  // namespace
 

@@ -8,10 +8,11 @@
 namespace sfumato::cli {
 namespace {
 
-/// A type such as "eps|v" lists them. Words in capitals stand for what the user makes up.
+/// A type such as "cpu|cuda[:N]" lists them. Words in capitals stand for what the user makes up.
 void offer_values(const CLI::Option& option, const Completion& completion) {
   const std::string type = option.get_type_name();
-  for (const std::string_view value : split(type, '|')) {
+  for (std::string_view value : split(type, '|')) {
+    value = value.substr(0, value.find('['));
     if (!value.empty() && ascii_lower(value) == value) completion.offer(value);
   }
 }

@@ -41,6 +41,7 @@ def test_it_offers_each_command_and_option_of_the_help():
         ("gen", ["generate"]),
         ("generate cat --dry-run --predi", ["--prediction"]),
         ("generate cat --prediction ", ["eps", "v"]),
+        ("train --device c", ["cpu", "cuda"]),
         ("completion z", ["zsh"]),
         ("generate cat --seed -", []),
         ("train --model starter ", []),

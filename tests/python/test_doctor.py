@@ -36,6 +36,13 @@ def test_it_agrees_with_the_system():
     assert all(found["parts"].values())
 
 
+def test_a_broken_driver_gets_advice(tmp_path):
+    (tmp_path / "libcuda.so.1").write_text("not a library")
+    found = report(SFUMATO_CUDA_LIBRARIES=tmp_path)
+    assert found["gpu"]["usable"] == []
+    assert "install NVIDIA's driver" in advice_on("libcuda.so.1 cannot be loaded", found)
+
+
 def test_a_cache_counts_a_linked_file_once(tmp_path):
     (tmp_path / "blobs").mkdir()
     (tmp_path / "blobs/a").write_bytes(bytes(3072))
