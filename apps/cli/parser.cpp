@@ -1,6 +1,9 @@
 #include "parser.h"
 
 #include <CLI/CLI.hpp>
+#include <sstream>
+
+#include "config_file.h"
 
 #include "completion.h"
 #include "sfumato/core/strings.h"
@@ -32,6 +35,28 @@ void complete(const CLI::App& app, const Completion& completion) {
 }
 
 }  // namespace
+
+/// CLI11's TOML, from a file as any editor saves it. A key may have "_" for "-", as kohya's do.
+class ConfigReader final : public CLI::ConfigTOML {
+ public:
+  explicit ConfigReader(const CLI::App& app) : app_(app) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
+    const auto name = app_.get_config_ptr()->as<std::string>();
+    std::istringstream text(checked_config({std::istreambuf_iterator(file), {}}, name));
+    std::vector<CLI::ConfigItem> items = ConfigBase::from_config(text);
+    for (CLI::ConfigItem& item : items) {
+      std::ranges::replace(item.name, '_', '-');
+      require(app_.get_option_no_throw("--" + item.name) != nullptr ||
+                  app_.get_option_no_throw(item.name) != nullptr,
+              "{} sets {:?}, which is no option (see {} --help)", name, item.name, app_.get_name());
+    }
+    return items;
+  }
+
+ private:
+  const CLI::App& app_;
+};
 
 struct Parser::State {
   CLI::App app;
@@ -70,6 +95,7 @@ void Parser::then(std::function<void()> action) { state_->actions.push_back(std:
 bool Parser::parse(int argc, char** argv, const std::function<void()>& check) {
   CLI::App& app = state_->app;
   app.set_config("--config", "", "A TOML file of options; those given here win")->type_name("FILE");
+  app.config_formatter(std::make_shared<ConfigReader>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);
   if (const auto completion = Completion::requested(argc, argv)) {
     complete(app, *completion);

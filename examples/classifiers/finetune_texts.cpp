@@ -4,8 +4,8 @@
 
 #include "fine_tuning.h"
 #include "sfumato/formats/csv.h"
-#include "sfumato/formats/files.h"
 #include "sfumato/formats/sha256.h"
+#include "sfumato/formats/text_file.h"
 #include "sfumato/models/bert.h"
 #include "sfumato/models/classifier_folder.h"
 #include "sfumato/text/unicode.h"
@@ -19,8 +19,7 @@ namespace fs = std::filesystem;
 constexpr int64_t kMaxTokens = 128;
 
 Examples read_table(const fs::path& file) {
-  std::string text = read_file(file);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  const std::string text = read_text_file(file);
   check_utf8(text, file.string());
   const std::vector<CsvRow> rows = parse_csv(text, ',');
   require(!rows.empty() && rows[0].fields == std::vector<std::string>{"text", "label"},

@@ -9,6 +9,7 @@
 
 #include "sfumato/core/error.h"
 #include "sfumato/formats/files.h"
+#include "sfumato/formats/text_file.h"
 
 namespace sfumato {
 namespace {
@@ -167,7 +168,7 @@ Config::Config(std::shared_ptr<Json> json, std::string source, std::string prefi
     : json_(std::move(json)), source_(std::move(source)), prefix_(std::move(prefix)) {}
 
 Config Config::read(const std::filesystem::path& file) {
-  return parse(read_file(file, kMaxFileBytes), file.string());
+  return parse(read_text_file(file, kMaxFileBytes), file.string());
 }
 
 Config Config::parse(std::string_view text, std::string source) {
@@ -179,7 +180,8 @@ Config Config::parse(std::string_view text, std::string source) {
   } catch (const Json::parse_error& error) {
     require(error.byte <= strict.size(), "{} is not valid JSON: it ends too early", source);
     const std::string_view before = std::string_view(strict).substr(0, error.byte - 1);
-    fail("{} is not valid JSON: see line {}", source, 1 + std::ranges::count(before, '\n'));
+    fail("{} is not valid JSON: see line {}{}", source, 1 + std::ranges::count(before, '\n'),
+         curly_quote_advice(strict.substr(before.size(), sizeof("“"))));
   } catch (const Json::out_of_range&) {
     fail("{} holds a number that is too large", source);
   }

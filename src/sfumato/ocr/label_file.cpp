@@ -2,7 +2,7 @@
 
 #include "sfumato/core/strings.h"
 #include "sfumato/formats/files.h"
-#include "sfumato/formats/text_encoding.h"
+#include "sfumato/formats/text_file.h"
 #include "sfumato/ocr/word_set.h"
 #include "sfumato/text/unicode.h"
 #include "sfumato/train/data/captions.h"
@@ -19,18 +19,6 @@ struct Entry {
   std::string path;
   std::string label;
 };
-
-std::string read_text(const fs::path& file) {
-  std::string text = read_file(file);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    return from_utf16(text, std::endian::little);
-  }
-  require(text.find('\0') == std::string::npos,
-          "{} is not a text file: name a label file, a folder that has one, or an LMDB",
-          file.string());
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return text;
-}
 
 /// ICDAR's files put a label in quotes, and write one inside it as \". Spreadsheets write "".
 std::string unquoted(std::string_view text) {
@@ -80,11 +68,10 @@ Entry parse_line(std::string_view line, const std::string& place) {
 }
 
 std::vector<Entry> read_lines(const fs::path& file, Findings& findings) {
-  const std::string text = read_text(file);
-  const char line_end = text.find('\n') == std::string::npos ? '\r' : '\n';
+  const std::string text = read_text_file(file);
   std::vector<Entry> entries;
   int64_t number = 0;
-  for (const std::string_view line : split(text, line_end)) {
+  for (const std::string_view line : split(text, '\n')) {
     ++number;
     if (trim(line).empty()) continue;
     const std::string place = fmt::format("{}, line {}", file.string(), number);

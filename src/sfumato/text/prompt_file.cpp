@@ -1,11 +1,10 @@
 #include "sfumato/text/prompt_file.h"
 
-#include <utility>
-
 #include "sfumato/core/error.h"
 #include "sfumato/core/strings.h"
-#include "sfumato/formats/files.h"
+#include "sfumato/formats/csv.h"
 #include "sfumato/formats/text_encoding.h"
+#include "sfumato/formats/text_file.h"
 #include "sfumato/text/unicode.h"
 
 namespace sfumato {
@@ -14,23 +13,10 @@ namespace {
 constexpr int64_t kMaxFileBytes = int64_t{16} << 20;
 constexpr size_t kMaxPrompts = 10'000;
 
-/// In UTF-8, if it was text, and with "\n" for each "\r\n" and each lone "\r".
-std::string read_lines(const std::filesystem::path& file) {
-  std::string bytes = read_file(file, kMaxFileBytes);
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    bytes = from_utf16(bytes, std::endian::little);
-  }
-  std::string text;
-  for (char before = '\0'; const char byte : bytes) {
-    if (std::exchange(before, byte) != '\r' || byte != '\n') text += byte == '\r' ? '\n' : byte;
-  }
-  return text;
-}
-
-/// Files that were joined have a byte-order mark in the middle, and Chinese ones have wide spaces.
+/// Chinese files have wide spaces.
 std::string_view without_margins(std::string_view line) {
   const auto is_blank = [](Character character) {
-    return character.code == U'\uFEFF' || class_of(character.code) == CharacterClass::Space;
+    return class_of(character.code) == CharacterClass::Space;
   };
   while (!line.empty() && is_blank(first_character(line)))
     line.remove_prefix(first_character(line).bytes);
@@ -39,18 +25,30 @@ std::string_view without_margins(std::string_view line) {
   return line;
 }
 
+/// A spreadsheet saves a cell that holds a separator or a quote in quotes, and pads each row to
+/// the widest. Quotes that it would not have added are the writer's own.
+std::string as_typed(std::string_view line) {
+  if (line.find_first_not_of(",;\t ") == std::string_view::npos) return "";
+  if (!line.starts_with('"')) return std::string(line);
+  for (const char separator : {',', ';', '\t'}) {
+    const std::vector<CsvRow> rows = parse_csv(line, separator);
+    if (rows.size() != 1 || !rows[0].well_quoted || rows[0].fields.size() != 1) continue;
+    if (rows[0].fields[0].find_first_of(",;\"") != std::string::npos) return rows[0].fields[0];
+  }
+  return std::string(line);
+}
+
 }  // namespace
 
 std::vector<PromptLine> read_prompt_file(const std::filesystem::path& file) {
-  const std::string text = read_lines(file);
+  const std::string text = read_text_file(file, kMaxFileBytes);
   std::vector<PromptLine> lines;
   for (int64_t number = 0; const std::string_view line : split(text, '\n')) {
     ++number;
     const auto place = [&] { return fmt::format("{}, line {}", file.string(), number); };
-    if (!is_utf8(line) || line.find('\0') != std::string_view::npos) {
-      fail("{} is not UTF-8 text: save the file as UTF-8", place());
-    }
-    const std::string_view prompt = without_margins(line);
+    if (!is_utf8(line)) fail("{} is not UTF-8 text: save the file as UTF-8", place());
+    const std::string cell = as_typed(line);
+    const std::string_view prompt = without_margins(cell);
     if (prompt.empty()) continue;
     require(!prompt.starts_with("--"),
             "{} holds options, but a line is a prompt alone: give the options on the command line",

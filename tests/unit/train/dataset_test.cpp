@@ -17,6 +17,10 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+std::string utf16(std::u16string_view text) {
+  return {reinterpret_cast<const char*>(text.data()), 2 * text.size()};
+}
+
 class Datasets : public test::Scratch {
  protected:
   static std::string png(uint8_t red = 0) {
@@ -50,7 +54,7 @@ TEST_F(Datasets, CaptionFilesAreTheSameHoweverSaved) {
   write("b.CAPTION", "a café");
   write("b.txt", "\n a  café \n\n");
   write("c.png.txt", "a café\rsecond line");
-  write("sub/猫.v2.txt", "猫");
+  write("sub/猫.v2.txt", utf16(u"\uFEFF猫\r\n"));
   EXPECT_THAT(read({}, {.fallback_caption = "sks"}),
               ElementsAre("a[1].jpg: a café", "b.PNG: a café", "c.png: a café", "d.png: sks",
                           "sub/猫.v2.webp: 猫"));
@@ -122,6 +126,12 @@ TEST_F(Datasets, EveryFormOfTableGivesTheSameCaptions) {
       {"IMG_TXT.CSV",
        "\xEF\xBB\xBFPets\r\nText ;id;File Name\r\n;;\r\ndog;1;sub/b.png\r\n"
        "\"\"\"red\"\" cat, sitting\";2;a.png;\r\n"},
+      {"metadata.csv",  // Excel's "Unicode Text".
+       utf16(u"\uFEFFfile\ttext\t\t\r\na.png\t\"\"\"red\"\" cat, sitting\"\t\t\r\n"
+             u"sub\\b.png\tdog\t\t\r\n\t\t\t\r\n")},
+      {"metadata.csv",  // Two files, joined.
+       "\uFEFFsep=;\nfile;text\nsub/b.png;dog\n\uFEFFfile;text\na.png;\"\"\"red\"\" cat, "
+       "sitting\""},
       {"metadata.csv", "a.png\t\"\"\"red\"\" cat, sitting\"\nsub/b.png\tdog"}};
   for (const auto& [name, text] : tables) {
     SCOPED_TRACE(text);
@@ -156,6 +166,15 @@ TEST_F(Datasets, OneErrorListsEveryProblem) {
         "jsonl, line 1 names no image", "jsonl, line 2 sets text", "jsonl, line 3"}) {
     EXPECT_THAT(error, HasSubstr(words));
   }
+}
+
+TEST_F(Datasets, ATableThatCannotBeReadIsToldWhy) {
+  images({"a.png"});
+  EXPECT_REFUSAL(read(write("t.csv", "file,text\na.png,\xC3\xA8\xDF\xE4")), "line 2 is not valid");
+  EXPECT_REFUSAL(read(write("t.csv", "file,text\na.png,“a cat, red”")), "curly quotes");
+  EXPECT_REFUSAL(read(write("t.jsonl", "{“file”: “a.png”}")), "curly quotes");
+  EXPECT_REFUSAL(read(write("t.csv", "file,text\nD:\\cats\\a.png,cat")), "with no drive");
+  EXPECT_REFUSAL(read(write("t.csv", "PK\3\4")), "is a workbook");
 }
 
 TEST_F(Datasets, RefusesWhatIsNoData) {

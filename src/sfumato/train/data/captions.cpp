@@ -7,6 +7,7 @@
 #include "sfumato/formats/config.h"
 #include "sfumato/formats/csv.h"
 #include "sfumato/formats/files.h"
+#include "sfumato/formats/text_file.h"
 #include "sfumato/text/unicode.h"
 #include "sfumato/train/data/inventory.h"
 
@@ -18,16 +19,9 @@ namespace fs = std::filesystem;
 constexpr int64_t kMaxCaptionFileBytes = int64_t{1} << 20;
 constexpr int64_t kMaxTableBytes = int64_t{1} << 30;
 
-std::string read_text(const fs::path& file, int64_t max_bytes) {
-  std::string text = read_file(file, max_bytes);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return text;
-}
-
-void check_text(std::string_view text, std::string_view place) {
-  require(text.find('\0') == std::string_view::npos, "{} is not UTF-8 text: save it as UTF-8",
-          place);
-  check_utf8(text, place);
+/// Errors speak of `name`, as the data set's other findings do.
+std::string read_text(const fs::path& root, const fs::path& name, int64_t max_bytes) {
+  return plain_text(read_file(root / name, max_bytes), name.native());
 }
 
 /// With single spaces, so that a caption is the same however it was saved.
@@ -91,11 +85,12 @@ std::string place_of(std::string_view table, int64_t line) {
 Config parse_line(std::string_view line, const std::string& place) try {
   return Config::parse(line, place);
 } catch (const Error&) {
-  fail(R"({} is not valid JSON of the form {{"file_name": "a.png", "text": "a cat"}})", place);
+  fail(R"({} is not valid JSON of the form {{"file_name": "a.png", "text": "a cat"}}{})", place,
+       curly_quote_advice(line));
 }
 
 Cells json_cells(std::string_view line, const std::string& place) {
-  check_text(line, place);
+  check_utf8(line, place);
   const Config object = parse_line(line, place);
   Cells cells;
   for (const std::string& key : object.keys()) {
@@ -117,10 +112,9 @@ Cells json_cells(std::string_view line, const std::string& place) {
 std::vector<TableRow> read_jsonl(std::string_view text, std::string_view name, Findings& findings) {
   require(!trim(text).starts_with('['), "{} is one JSON list, but it must have an object a line",
           name);
-  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   std::vector<TableRow> rows;
   int64_t number = 0;
-  for (const std::string_view line : split(text, line_end)) {
+  for (const std::string_view line : split(text, '\n')) {
     const std::string place = place_of(name, ++number);
     if (trim(line).empty()) continue;
     findings.attempt([&] { rows.push_back(make_row(json_cells(line, place), place)); });
@@ -158,7 +152,7 @@ CsvTable find_table(std::string_view text, std::string_view name) {
     if (!rows.empty() && (best.empty() || rows[0].line < best[0].line)) best = std::move(rows);
   }
   if (best.empty()) {
-    check_text(text, name);
+    check_utf8(text, name);
     fail("{} has no header that names an image and a caption, such as dir,text", name);
   }
   if (!is_header(best[0])) return {{Column::Image, Column::Caption}, std::move(best)};
@@ -170,13 +164,13 @@ CsvTable find_table(std::string_view text, std::string_view name) {
 Cells csv_cells(const CsvRow& row, const std::vector<Column>& columns, std::string_view place) {
   require(row.well_quoted, "{} has a quote that does not close at the end of its field", place);
   require(row.fields.size() <= columns.size(),
-          "{} has {} fields, not {}: put a caption that holds the separator in quotes", place,
-          row.fields.size(), columns.size());
+          "{} has {} fields, not {}: put a caption that holds the separator in quotes{}", place,
+          row.fields.size(), columns.size(), curly_quote_advice(row.fields.back()));
   Cells cells;
   for (size_t i = 0; i < columns.size(); ++i) {
     if (columns[i] == Column::Other) continue;
     cells.emplace_back(columns[i], i < row.fields.size() ? row.fields[i] : "");
-    check_text(cells.back().second, place);
+    check_utf8(cells.back().second, place);
   }
   return cells;
 }
@@ -195,11 +189,11 @@ std::vector<TableRow> read_csv(std::string_view text, std::string_view name, Fin
 }  // namespace
 
 CaptionFile CaptionFile::read(const fs::path& root, const fs::path& name) {
-  const std::string content = read_text(root / name, kMaxCaptionFileBytes);
-  check_text(content, name.native());
+  const std::string content = read_text(root, name, kMaxCaptionFileBytes);
+  check_utf8(content, name.native());
   const std::string_view text = trim(content);
   require(!text.empty(), "{} is empty: write a caption in it, or remove it", name.string());
-  const size_t line_end = text.find_first_of("\r\n");
+  const size_t line_end = text.find('\n');
   return {tidy(text.substr(0, line_end)), line_end != std::string_view::npos};
 }
 
@@ -208,9 +202,7 @@ std::vector<TableRow> read_caption_table(const fs::path& root, const fs::path& n
   const auto read = ascii_lower(name.extension().native()) == ".jsonl" ? read_jsonl : read_csv;
   std::vector<TableRow> rows;
   findings.attempt([&] {
-    const std::string text = read_text(root / name, kMaxTableBytes);
-    // UTF-16 would otherwise be reported line by line.
-    if (text.find('\0') != std::string::npos) check_text(text, name.native());
+    const std::string text = read_text(root, name, kMaxTableBytes);
     const size_t problems = findings.problems.size();
     rows = read(text, name.native(), findings);
     require(!rows.empty() || findings.problems.size() > problems, "{} lists no images",

@@ -1,6 +1,7 @@
 #include "sfumato/train/data/listing.h"
 
 #include <algorithm>
+#include <set>
 
 #include "sfumato/train/data/captions.h"
 #include "sfumato/train/data/inventory.h"
@@ -26,7 +27,9 @@ std::string locate(const fs::path& root, const fs::path& table, const TableRow& 
     const fs::path file = (root / table.parent_path() / written).lexically_normal();
     if (std::error_code ignored; fs::exists(file, ignored)) return file.lexically_relative(root);
   }
-  fail("{} names {}, which does not exist", row.place, row.image.string());
+  const bool has_drive = from_windows.size() > 2 && from_windows.compare(1, 2, ":/") == 0;
+  fail("{} names {}, which does not exist{}", row.place, row.image.string(),
+       has_drive ? ": give the path from the table's folder, with no drive" : "");
 }
 
 void add_table(Listing& listing, const fs::path& table, Findings& findings) {
@@ -44,12 +47,18 @@ void add_table(Listing& listing, const fs::path& table, Findings& findings) {
 
 /// A table says which of the images in and below its folder belong to the data set.
 void add_images(Listing& listing, const Inventory& inventory, Findings& findings) {
+  std::set<fs::path> folders;
+  for (const fs::path& table : inventory.tables) folders.insert(table.parent_path());
+  const auto is_under_table = [&folders](fs::path path) {
+    while (!path.empty()) {
+      path = path.parent_path();
+      if (folders.contains(path)) return true;
+    }
+    return false;
+  };
   std::vector<std::string> unlisted;
   for (const fs::path& image : inventory.images) {
-    const auto governs = [&image](const fs::path& table) {
-      return image.native().starts_with((table.parent_path() / "").native());
-    };
-    if (std::ranges::none_of(inventory.tables, governs)) {
+    if (!is_under_table(image)) {
       listing.images.try_emplace(image);
     } else if (!listing.images.contains(image)) {
       unlisted.push_back(image);
