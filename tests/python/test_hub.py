@@ -255,6 +255,17 @@ def test_damaged_content_never_enters_the_cache(hub, user, wanted):
 
 
 @pytest.mark.parametrize("stored", [False, True])
+def test_cached_files_that_were_cut_short_are_fetched_again(user, hub, wanted):
+    user.generate()
+    cut = {UNET: len(wanted[UNET]) - 1, "model_index.json": 20, "tokenizer/merges.txt": 0}
+    for path, size in cut.items():
+        os.truncate(user.model / "snapshots" / COMMIT / path, size)
+        hub.requests.clear()
+        user.generate()
+        assert hub.downloads() == [(path, 0)]
+    assert user.snapshot() == wanted
+
+
 def test_the_token_opens_a_gate_and_stays_with_the_hub(hub, user, stored):
     hub.gate = "hf_example"
     assert re.search("is gated: accept its terms.*--model starter", user.refusal())

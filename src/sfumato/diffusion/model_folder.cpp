@@ -52,11 +52,11 @@ bool is_stable_diffusion(const Config& index) {
 }
 
 bool is_whole(const fs::path& snapshot) {
-  if (!fs::exists(snapshot / kIndex)) return false;
+  if (!contains(cached_files_in(snapshot), kIndex)) return false;
   const Config index = Config::read(snapshot / kIndex);
   return std::ranges::all_of(kComponents, [&](const Component& component) {
     return class_in(index, component.name).empty() ||
-           is_whole(files_in(snapshot / component.name), component.kind);
+           is_whole(cached_files_in(snapshot / component.name), component.kind);
   });
 }
 
@@ -68,10 +68,10 @@ std::vector<HubFile> select_files(HubModel& model, const std::string& id,
   for (const auto& [component, kind] : kComponents) {
     const Names offered = files_in(model, component);
     if (offered.empty()) continue;
-    for (const std::string& name : kind == Kind::Network
-                                       ? network_files(offered, files_in(snapshot / component),
-                                                       fmt::format("{} of {}", component, id))
-                                       : settings_files(offered)) {
+    for (const std::string& name :
+         kind == Kind::Network ? network_files(offered, cached_files_in(snapshot / component),
+                                               fmt::format("{} of {}", component, id))
+                               : settings_files(offered)) {
       files.push_back(model.describe(fmt::format("{}/{}", component, name)));
     }
   }

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "sfumato/core/error.h"
+#include "sfumato/core/strings.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/formats/config.h"
+#include "sfumato/formats/files.h"
+#include "sfumato/formats/safetensors.h"
 #include "sfumato/formats/weight_choice.h"
 
 namespace sfumato {
@@ -27,6 +30,16 @@ WeightFiles local_weights(const Names& names) {
       place);
 }
 
+/// As a crash or a copy to a full disk leaves a file. No checksum is taken: that would cost seconds
+/// at each start, and undo the edits that people make to cached configs.
+bool is_cut_short(const fs::path& file) try {
+  if (file.extension() == ".safetensors") read_safetensors_metadata(file);
+  if (file.extension() == ".json") return !trim(read_file(file)).ends_with('}');
+  return fs::is_empty(file);
+} catch (const Error&) {
+  return true;
+}
+
 fs::path download_network(const HubSettings& settings, const std::string& id,
                           const NetworkKind& kind, const ResolveOptions& options) {
   const HubCache cache(settings.cache, id);
@@ -37,7 +50,8 @@ fs::path download_network(const HubSettings& settings, const std::string& id,
           id, kind.name, kConfig);
   fs::path snapshot = cache.snapshot(model.commit());
   std::vector<HubFile> files;
-  for (const std::string& name : network_files(files_in(model, ""), files_in(snapshot), id)) {
+  for (const std::string& name :
+       network_files(files_in(model, ""), cached_files_in(snapshot), id)) {
     files.push_back(model.describe(name));
   }
   download(model, cache, id, files, options, [&] {
@@ -59,6 +73,12 @@ Names files_in(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     if (entry.is_regular_file(ignored)) names.push_back(entry.path().filename().string());
   }
+  return names;
+}
+
+Names cached_files_in(const fs::path& folder) {
+  Names names = files_in(folder);
+  std::erase_if(names, [&](const std::string& name) { return is_cut_short(folder / name); });
   return names;
 }
 
@@ -139,7 +159,7 @@ fs::path resolve(std::string_view name, const NetworkKind& kind, const ResolveOp
   const std::string id(name);
   const HubSettings settings = HubSettings::from_environment();
   const std::optional<fs::path> cached = HubCache(settings.cache, id).main_snapshot();
-  if (cached && kind.is_whole(files_in(*cached))) return *cached;
+  if (cached && kind.is_whole(cached_files_in(*cached))) return *cached;
   if (!cached) refuse_slip(id);
   try {
     return download_network(settings, id, kind, options);

@@ -34,6 +34,9 @@ bool contains(const Names& names, std::string_view name);
 Names files_in(const std::filesystem::path& folder);
 Names files_in(const HubModel& model, const std::filesystem::path& folder);
 
+/// The same in the hub's cache, without those that are cut short, which are then fetched again.
+Names cached_files_in(const std::filesystem::path& folder);
+
 bool holds_network(const Names& names);
 bool holds_tokenizer(const Names& names);
 
