@@ -3,7 +3,9 @@
 #include <map>
 
 #include "common.h"
+#include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/editing/control_model.h"
+#include "sfumato/formats/files.h"
 #include "sfumato/formats/image_reading.h"
 
 namespace sfumato::cli {
@@ -89,14 +91,26 @@ void add_edit_options(Parser& parser, Request& request, EditFiles& files) {
   add_pass_options(parser, request, files);
 }
 
-void read_pictures(const EditFiles& files, Edit& edit) {
-  if (edit.image) edit.image = std::make_shared<Image>(read_image(files.image));
-  if (edit.mask) edit.mask = std::make_shared<Mask>(read_mask(files.mask));
-  if (edit.depth) edit.depth = std::make_shared<DepthMap>(read_depth_map(files.depth));
+void read_pictures(const EditFiles& files, Edit& edit, std::optional<int64_t> max_memory) {
+  int64_t room = max_memory ? *max_memory : available_memory();
+  const auto read = [&room]<class Picture>(const fs::path& file, int64_t pixel_bytes,
+                                           Picture (*decode)(std::string_view, std::string_view)) {
+    const std::string bytes = read_file(file);
+    const ImageSize size = image_size_in(bytes, file.native());
+    const int64_t needed = size.width * size.height * pixel_bytes;
+    require(needed <= room,
+            "the {} pixels of {} alone take {} of memory, and the job has {}: scale it down", size,
+            file.string(), format_bytes(needed), format_bytes(room));
+    room -= needed;
+    return std::make_shared<Picture>(decode(bytes, file.native()));
+  };
+  if (edit.image) edit.image = read(files.image, 3, decode_image);
+  if (edit.mask) edit.mask = read(files.mask, 1, decode_mask);
+  if (edit.depth) edit.depth = read(files.depth, sizeof(float), decode_depth_map);
   for (size_t i = 0; i < files.controls.size(); ++i) {
     const fs::path& file = files.controls[i].image;
     edit.controls[i].image =
-        edit.image && file == files.image ? edit.image : std::make_shared<Image>(read_image(file));
+        edit.image && file == files.image ? edit.image : read(file, 3, decode_image);
   }
 }
 

@@ -27,8 +27,8 @@ struct EditFiles {
 /// For each picture that is named, the request gets an empty one, which is enough for its `check`.
 void add_edit_options(Parser& parser, Request& request, EditFiles& files);
 
-/// Replaces those with the files' pixels.
-void read_pictures(const EditFiles& files, Edit& edit);
+/// Replaces those with the files' pixels. One that no plan could fit is refused by its header.
+void read_pictures(const EditFiles& files, Edit& edit, std::optional<int64_t> max_memory);
 
 /// Fetches and opens the ControlNets. One that is named twice is opened once.
 void open_controls(const EditFiles& files, const ModelConfig& model, bool dry_run, Console& console,

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <map>
+#include <memory>
 
 #include "console.h"
 #include "job_report.h"
@@ -44,16 +44,16 @@ void add(Timings& total, const Timings& part) {
 
 /// One prompt's job. The models have its adapters and words for as long as it lives.
 struct PromptJob {
-  PromptJob(const AddOns& add_ons, DiffusionModel& model, std::optional<DiffusionModel>& refiner,
-            const Request& request)
+  PromptJob(const std::shared_ptr<const AddOns>& add_ons, DiffusionModel& model,
+            std::optional<DiffusionModel>& refiner, const Request& request)
       : add_ons(add_ons),
-        in_model(add_ons, model),
+        in_model(*add_ons, model),
         in_refiner(refiner
-                       ? std::make_unique<AddOns::InUse>(add_ons, *refiner, AddOns::Parts::Words)
+                       ? std::make_unique<AddOns::InUse>(*add_ons, *refiner, AddOns::Parts::Words)
                        : nullptr),
         job(model, request) {}
 
-  const AddOns& add_ons;
+  std::shared_ptr<const AddOns> add_ons;
   AddOns::InUse in_model;
   std::unique_ptr<AddOns::InUse> in_refiner;
   GenerationJob job;
@@ -74,7 +74,7 @@ class Generation {
                        std::ssize(lines_) * request_.count.value_or(request_.batch));
     if (const auto& size = request_.size)
       check_encodable(output.format(), size->width, size->height, "");
-    read_pictures(options_.edit_files, request_.edit);
+    read_pictures(options_.edit_files, request_.edit, request_.max_memory);
     for_each_line([&](size_t line) { add_ons_of(line); });
     open_models();
     check_jobs(output.format());
@@ -121,11 +121,15 @@ class Generation {
     }
   }
 
-  /// Prompts with the same tags share them.
-  const AddOns& add_ons_of(size_t line) {
+  /// Neighbours with the same tags share them. Keeping all would cost memory for each line.
+  std::shared_ptr<const AddOns> add_ons_of(size_t line) {
     std::string tags;
     for (const AdapterTag& tag : take_adapter_tags(lines_[line].prompt).adapters) tags += tag.text;
-    return add_ons_.try_emplace(tags, options_.add_ons, tags, names_.model).first->second;
+    if (!add_ons_ || tags != tags_) {
+      add_ons_ = std::make_shared<AddOns>(options_.add_ons, tags, names_.model);
+      tags_ = tags;
+    }
+    return add_ons_;
   }
 
   void open_models() {
@@ -160,7 +164,7 @@ class Generation {
   }
 
   Parameters parameters(const PromptJob& planned, int index) const {
-    return parameters_of(planned.job.settings(), index, names_, planned.add_ons.credits());
+    return parameters_of(planned.job.settings(), index, names_, planned.add_ons->credits());
   }
 
   /// Plans every job, and reports on the one that needs the most memory.
@@ -175,7 +179,7 @@ class Generation {
       const Parameters last = parameters(planned, settings.count - 1);
       check_encodable(format, settings.size.width, settings.size.height, last.text());
       if (repetition_ && line == 0) note(repetition_->departures(last, names_));
-      note(planned.add_ons.notices(*model_, settings));
+      note(planned.add_ons->notices(*model_, settings));
       note(planned.job.notices());
       summaries_.push_back(placed(lines_[line], summary(planned.job)));
       if (planned.job.plan().peak_bytes <= most) return;
@@ -228,7 +232,8 @@ class Generation {
   Console console_;
   std::optional<Repetition> repetition_;
   std::vector<PromptLine> lines_;
-  std::map<std::string, AddOns> add_ons_;
+  std::shared_ptr<const AddOns> add_ons_;
+  std::string tags_;  ///< Of `add_ons_`.
   std::optional<DiffusionModel> model_, refiner_;
   std::optional<PromptJob> planned_;
   size_t planned_line_ = 0;

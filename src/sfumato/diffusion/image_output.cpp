@@ -71,7 +71,9 @@ fs::path ImageOutput::save(const Image& image, int64_t seed, std::string_view pa
     fs::path file = naming_ == Naming::Numbered
                         ? numbered(++last_number_)
                         : path_ / fmt::format("{}-{}{}.png", stem_, seed, copy);
-    if (write_new_file(file, bytes)) return file;
+    // Looking first spares writing the image once for each of an earlier run's.
+    std::error_code ignored;
+    if (!fs::exists(file, ignored) && write_new_file(file, bytes)) return file;
   }
 }
 
