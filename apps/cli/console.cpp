@@ -1,15 +1,19 @@
 #include "console.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <cstdio>
 #include <string>
+#include <system_error>
 
 #include "sfumato/core/error.h"
+#include "signals.h"
 
 namespace sfumato::cli {
 namespace {
@@ -34,12 +38,22 @@ int terminal_width() {
 
 }  // namespace
 
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // open() takes the lowest number that is free.
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
 Console::Console(bool quiet) : quiet_(quiet), is_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 void Console::result(std::string_view line) {
   erase_bar();
-  fmt::println("{}", line);
-  require(std::fflush(stdout) == 0, "cannot write to standard output");
+  const std::string text = fmt::format("{}\n", line);
+  if (std::fwrite(text.data(), text.size(), 1, stdout) == 1 && std::fflush(stdout) == 0) return;
+  const int cause = errno;
+  if (cause == EPIPE) end_as_unread();
+  fail("cannot write to standard output: {}", std::generic_category().message(cause));
 }
 
 void Console::message(std::string_view line) {

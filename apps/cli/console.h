@@ -10,6 +10,9 @@
 
 namespace sfumato::cli {
 
+/// After `2>&-`, the next file to be opened would take that number, and the messages with it.
+void fill_closed_streams();
+
 /// Results on standard output; messages and progress on standard error, unless it is quiet.
 class Console {
  public:

@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "completion.h"
+#include "console.h"
 #include "convert.h"
 #include "doctor.h"
 #include "generate.h"
@@ -74,6 +75,7 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace sfumato::cli;
   give_back_large_blocks();
+  fill_closed_streams();
   catch_stop_signals();
   try {
     return run(argc, argv);

@@ -25,6 +25,13 @@ void catch_stop_signals() {
   if (std::signal(SIGHUP, on_stop) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As under nohup.
   // A write past `ulimit -f` then fails like one to a full disk, with a message.
   std::signal(SIGXFSZ, SIG_IGN);
+  // A job outlives the reader of its log.
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+void end_as_unread() {
+  std::signal(SIGPIPE, SIG_DFL);
+  std::raise(SIGPIPE);
 }
 
 int stopped_status() { return 128 + caught_signal; }

@@ -9,24 +9,10 @@ import pytest
 import ranks
 from program import PROGRAM, ROOT
 from safetensors.numpy import load_file
-from words import draw, refusal, report, sfumato, write_folder, write_lmdb
+from words import TINY, draw, refusal, report, sfumato, write_folder, write_lmdb
 
 WORDS = ["cat", "Dog", "it's", "42", "Bird", "o x"]
 READINGS = ["cat", "dog", "its", "42", "bird", "ox"]
-TINY = {
-    "max_length": 5,
-    "size": "32x8",
-    "stem_width": 8,
-    "stage_widths": [32],
-    "stage_depths": [1],
-    "stage_strides": [2],
-    "key_width": 8,
-    "num_attention_heads": 2,
-    "intermediate_size": 32,
-    "vision_layers": 1,
-    "language_layers": 1,
-    "rounds": 2,
-}
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,21 @@ from PIL import Image, ImageDraw, ImageFont
 from program import BINARIES, PROGRAM
 from safetensors.numpy import load_file, save_file
 
+TINY = {
+    "max_length": 5,
+    "size": "32x8",
+    "stem_width": 8,
+    "stage_widths": [32],
+    "stage_depths": [1],
+    "stage_strides": [2],
+    "key_width": 8,
+    "num_attention_heads": 2,
+    "intermediate_size": 32,
+    "vision_layers": 1,
+    "language_layers": 1,
+    "rounds": 2,
+}
+
 
 def sfumato(*arguments):
     command = [PROGRAM, *map(str, arguments)]

@@ -3,12 +3,14 @@
 #include "sfumato/core/error.h"
 #include "sfumato/formats/config.h"
 #include "sfumato/formats/safetensors.h"
+#include "sfumato/formats/tensor_checksum.h"
 #include "sfumato/train/log.h"
 
 namespace sfumato {
 namespace {
 
 constexpr const char* kFormat = "sfumato-training-state";
+constexpr const char* kChecksum = "crc32";
 
 SavedState decode(Metadata metadata, const std::string& name) {
   const Config run = Config::parse(metadata["run"], name);
@@ -62,6 +64,7 @@ void SavedState::write(const std::filesystem::path& file, const NamedVariables& 
   write_safetensors(file, tensors,
                     {{"format", kFormat},
                      {"format_version", std::to_string(kFormatVersion)},
+                     {kChecksum, crc32_of(tensors)},
                      {"run", run.to_json()},
                      {"task", encode_fingerprint(task)},
                      {"options", encode_fingerprint(options)},
@@ -75,6 +78,11 @@ void restore_variables(const std::filesystem::path& file, const NamedVariables& 
     require(saved.contains(name) && saved.at(name).type() == variable.type(),
             "{} is damaged: it lacks {} as {}", file.string(), name, variable.type());
   }
+  const Metadata metadata = read_safetensors_metadata(file);
+  require(!metadata.contains(kChecksum) || metadata.at(kChecksum) == crc32_of(saved),
+          "{} is damaged, as its checksum shows: put back a copy of it, or train into another "
+          "folder",
+          file.string());
   // A view would keep the file on the disk after the next state has replaced it.
   for (const auto& [name, variable] : variables) {
     const Tensor& view = saved.at(name);

@@ -31,7 +31,7 @@ struct SavedState {
   void write(const std::filesystem::path& file, const NamedVariables& variables) const;
 };
 
-/// Gives each variable its saved value. If any is missing or has another type, none is changed.
+/// Gives each variable its saved value. If any is missing or damaged, none is changed.
 void restore_variables(const std::filesystem::path& file, const NamedVariables& variables);
 
 }  // namespace sfumato
