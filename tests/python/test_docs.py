@@ -37,6 +37,7 @@ NOT_RUN = {
     r"mpirun .*--host|srun ": "it needs several machines",
     r".*--device cuda|.*on_gpu\.sh|tar -xf FILE": "it needs a GPU",
     r"atc ": "it needs Huawei's toolkit",
+    r"rm -r bin/sfumato": "it removes an installation",
 }
 RUN = (
     r"(\./run|sfumato) (generate|train|ocr|inspect|convert|serve|doctor)\b|\./run exec mpirun|curl "

@@ -75,7 +75,7 @@ def test_50000_training_images_take_a_kilobyte_each(model, tmp_path):
 
 
 def test_memory_is_linear_in_the_pixels_up_to_2048x2048(folder_of, tmp_path):
-    """Attention is at the lowest level only: its time is quadratic by nature, but not its memory."""
+    """Attention is at the lowest level only, since its time is quadratic by nature."""
     blocks = {"down_block_types": ["DownBlock2D"] * 4, "up_block_types": ["UpBlock2D"] * 4}
     model = folder_of(tiny(SD1).changed(unet=blocks))
     peaks = []
