@@ -78,7 +78,7 @@ def succeed(*command):
 def stand_ins(tmp_path_factory):
     """By a name in the manual, what makes the file or folder that a reader would have."""
     store = tmp_path_factory.mktemp("stand-ins")
-    photos = training.write_images(store / "photos", [(200, 200)] * 3, ["a cat"] * 3)
+    photos = training.write_images(store / "photos", [(200, 200)] * 3, ["a <toy>"] * 3)
     pictures = words.write_folder(store / "words", ["cat", "dog", "42"])
     (store / "tiny.json").write_text(json.dumps(words.TINY))
 

@@ -254,7 +254,6 @@ def test_damaged_content_never_enters_the_cache(hub, user, wanted):
     assert user.snapshot() == wanted
 
 
-@pytest.mark.parametrize("stored", [False, True])
 def test_cached_files_that_were_cut_short_are_fetched_again(user, hub, wanted):
     user.generate()
     cut = {UNET: len(wanted[UNET]) - 1, "model_index.json": 20, "tokenizer/merges.txt": 0}
@@ -266,6 +265,7 @@ def test_cached_files_that_were_cut_short_are_fetched_again(user, hub, wanted):
     assert user.snapshot() == wanted
 
 
+@pytest.mark.parametrize("stored", [False, True])
 def test_the_token_opens_a_gate_and_stays_with_the_hub(hub, user, stored):
     hub.gate = "hf_example"
     assert re.search("is gated: accept its terms.*--model starter", user.refusal())
