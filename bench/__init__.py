@@ -1,4 +1,4 @@
-"""Times Sfumato beside OpenVINO and PyTorch: `./run bench`."""
+"""Times Sfumato beside OpenVINO, PyTorch and stable-diffusion.cpp: `./run bench`."""
 
 import os
 

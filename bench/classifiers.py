@@ -6,15 +6,15 @@ import subprocess
 import tempfile
 import time
 import timeit
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
+from .job import PROGRAMS
 from .report import cpu_name
 
-_PROGRAM = Path(__file__).parents[1] / "build/bin/time_classifier"
+_PROGRAM = PROGRAMS / "time_classifier"
 
 # The class, the settings that are not its defaults, and a picture's side or a text's tokens.
 _MODELS: dict[str, tuple[str, dict[str, float], int]] = {
@@ -26,6 +26,13 @@ _MODELS: dict[str, tuple[str, dict[str, float], int]] = {
     ),
     "bert": ("BertForSequenceClassification", {}, 128),
 }
+
+
+def described(name: str) -> tuple[Any, int]:
+    """Its config, and its usual size."""
+    class_name, settings, size = _MODELS[name]
+    kind = getattr(transformers, class_name)
+    return kind.config_class(architectures=[class_name], **settings), size
 
 
 def _pytorch_seconds(model: Any, job: str, batch: int, size: int, runs: int) -> float:
@@ -80,10 +87,9 @@ def main(words: list[str]) -> None:
             "| Model | Job | Sfumato (s) | PyTorch (s) | PyTorch / Sfumato |\n" + "|---" * 5 + "|"
         )
     for name in arguments.models:
-        class_name, settings, usual_size = _MODELS[name]
+        config, usual_size = described(name)
         size = arguments.size or usual_size
-        kind = getattr(transformers, class_name)
-        config = kind.config_class(**settings)
+        kind = getattr(transformers, config.architectures[0])
         for job in ("infer", "train"):
             if arguments.profile:
                 print(f"{name}, {job}\n{_sfumato(config, job, batch, size, threads, 0)}")

@@ -1,94 +1,111 @@
-"""One round of each engine, in a process of its own."""
+"""The engines: the ways in which each can do a job, and what it needs beforehand."""
 
-import json
+import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from tests.python.peak_memory import run_measured
+from . import process, sfumato_runs
+from .job import PROGRAMS, ROOT, Job, Measurement
+from .process import NoResultError
+from .workload import Workload
 
-from .workload import LORA_RANK, Workload
+_PUBLISHED_WIDTH = 320  # of a UNet's first level
+_SDCPP_SIDES = 64
 
-_PROGRAM = Path(__file__).parents[1] / "build/bin/sfumato"
+# They fill a cache on their first run.
+CACHING_VARIANTS = ("compiled", "cached")
 
 
 @dataclass(frozen=True)
-class Measurement:
-    """Times are in seconds. The step and the decode are each the second of their process."""
-
-    step: float
-    peak_bytes: float
-    decode: float | None = None
-    planning: float | None = None
-    trained: int = 0  # The count of weights, which must be the same for all engines.
+class Engine:
+    title: str
+    variants: Callable[[Job], list[str]]  # Raises NoResultError if it cannot do the job.
+    measure: Callable[[Job, str, int], Measurement]  # by the variant and the most bytes
+    prepare: Callable[[Job], object] = lambda _: None
+    tuned_on: tuple[str, ...] = ()  # If any, other rows take the variant that won the first.
 
 
-def _run_sfumato(
-    words: list[str], folder: Path, threads: int, options: dict[str, object]
-) -> tuple[dict[str, Any], int]:
-    """The report, and the peak in bytes."""
-    common = {"--model": folder, "--size": Workload(folder).size, "--threads": threads}
-    arguments = [str(word) for option in (common | options).items() for word in option]
-    output, peak = run_measured([str(_PROGRAM), *words, "--json", "--precision=f32", *arguments])
-    return json.loads(output), peak
+def _run(*words: object) -> str:
+    command = list(map(str, words))
+    return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def _sfumato(folder: Path, threads: int) -> Measurement:
-    with tempfile.TemporaryDirectory() as images:
-        options = {
-            "--sampler": "euler",
-            "--steps": 1,
-            "--cfg": 7.5,
-            "--count": 2,
-            "--batch": 1,
-            "--seed": 0,
-            "-o": images,
-        }
-        report, peak = _run_sfumato(["generate", "a fox"], folder, threads, options)
-    if report["split_guidance"] or report["tiled"]:
-        sys.exit("Sfumato had to split the job, so its times would not compare: free some memory")
-    seconds = report["seconds"]
-    return Measurement(seconds["steps"][-1], peak, seconds["decode"][-1], seconds["planning"])
+def _peer(module: str) -> Callable[[Job, str, int], Measurement]:
+    return lambda *arguments: process.ask(sys.executable, module, *arguments)
 
 
-def _sfumato_training(folder: Path, threads: int) -> Measurement:
-    with tempfile.TemporaryDirectory() as scratch:
-        data = Path(scratch) / "data"
-        data.mkdir()
-        Workload(folder).image().save(data / "image.png")
-        options = {
-            "--instance-prompt": "a fox",
-            "--rank": LORA_RANK,
-            "--batch": 1,
-            "--steps": 2,
-            "--recompute": 0,
-            "--validate-every": 0,
-            "--sample-every": 0,
-            "-o": Path(scratch) / "lora",
-        }
-        report, peak = _run_sfumato(["train", str(data)], folder, threads, options)
-    seconds = report["seconds"]
-    return Measurement(
-        seconds["steps"][-1], peak, planning=seconds["planning"], trained=report["parameters"]
-    )
+def _refuse_if(condition: bool, reason: str) -> None:
+    if condition:
+        raise NoResultError(reason)
 
 
-def _peer(module: str, folder: Path, threads: int) -> Measurement:
-    output, peak = run_measured([sys.executable, "-m", module, str(folder), str(threads)])
-    return Measurement(**json.loads(output), peak_bytes=peak)
+def _prepare_sfumato(job: Job) -> None:
+    if job.task == "python":
+        _run(ROOT / "run", "python", "-c", "")
 
 
-type Engines = dict[str, Callable[[Path, int], Measurement]]
+def _openvino_variants(job: Job) -> list[str]:
+    _refuse_if(job.task in ("train", "fit"), "cannot train")
+    _refuse_if(job.task == "read", "has no such model")
+    variants = ["", "cached"] if job.is_whole_process or job.max_memory else [""]
+    smt = Path("/sys/devices/system/cpu/smt/active")
+    has_siblings = smt.exists() and smt.read_text().strip() == "1"
+    return [*variants, "no-smt"] if has_siblings else variants
 
-JOBS: dict[str, Engines] = {
-    "generate": {
-        "sfumato": _sfumato,
-        "openvino": partial(_peer, "bench.openvino_peer"),
-        "pytorch": partial(_peer, "bench.pytorch_peer"),
-    },
-    "train": {"sfumato": _sfumato_training, "pytorch": partial(_peer, "bench.peft_peer")},
+
+def _pytorch_variants(job: Job) -> list[str]:
+    _refuse_if(job.task == "read", "has no such model")
+    return ["eager", "eager-pooled", "compiled"]
+
+
+def _measure_pytorch(job: Job, variant: str, max_bytes: int) -> Measurement:
+    module = "peft_peer" if job.task in ("train", "fit") else "pytorch_peer"
+    return _peer(module)(job, variant, max_bytes)
+
+
+def _sdcpp_variants(job: Job) -> list[str]:
+    _refuse_if(job.task in ("classify", "fit", "read"), "has no such model")
+    _refuse_if(job.task == "train", "cannot train")
+    widths = Workload(Path(job.folder)).setting("unet", "block_out_channels")
+    _refuse_if(widths[0] != _PUBLISHED_WIDTH, "has no such model")
+    _refuse_if(bool(job.width % _SDCPP_SIDES or job.height % _SDCPP_SIDES), "cannot draw this size")
+    variants = ["f16-flash", "f16-flash-direct", "f16"]
+    # The type of its weights is that of its products, but a VAE's convolutions stay in f16.
+    return variants if job.task == "decode" else [*variants, "bf16-flash", "f32-flash"]
+
+
+@cache
+def sdcpp_python() -> str:
+    """The first call installs it."""
+    return _run(ROOT / "run", "sdcpp", "-c", "import sys; print(sys.executable)").strip()
+
+
+def _prepare_sdcpp(job: Job) -> None:
+    sdcpp_python()
+    if not job.single_file.exists():
+        _run(PROGRAMS / "sfumato", "convert", job.folder, job.single_file)
+
+
+ENGINES = {
+    "sfumato": Engine("Sfumato", lambda _: [""], sfumato_runs.measure, _prepare_sfumato),
+    "openvino": Engine(
+        "OpenVINO",
+        _openvino_variants,
+        _peer("openvino_peer"),
+        lambda job: _run(sys.executable, "-m", "bench.openvino_conversion", job.to_json()),
+    ),
+    "pytorch": Engine("PyTorch", _pytorch_variants, _measure_pytorch),
+    "sdcpp": Engine(
+        "stable-diffusion.cpp",
+        _sdcpp_variants,
+        lambda *arguments: process.ask(sdcpp_python(), "sdcpp_peer", *arguments),
+        _prepare_sdcpp,
+        tuned_on=("step", "decode"),
+    ),
+    "mindocr": Engine(
+        "mindocr", lambda job: [""] if job.task == "read" else [], _peer("mindocr_peer")
+    ),
 }

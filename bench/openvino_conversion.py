@@ -1,42 +1,41 @@
-"""Converts the UNet and the VAE decoder for OpenVINO: python -m bench.openvino_conversion FOLDER"""
+"""Converts a job's networks for OpenVINO: python -m bench.openvino_conversion JOB"""
 
 import sys
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
-import openvino
-import torch
-from diffusers import AutoencoderKL, UNet2DConditionModel
-
-from .openvino_peer import converted_file
-from .workload import Arrays, Workload
+from .job import Job
+from .openvino_peer import converted_folder, is_odd
+from .pipeline import networks_of
 
 
-def _convert(model: torch.nn.Module, arrays: Arrays, file: Path) -> None:
-    example = tuple(map(torch.from_numpy, arrays))
+def _convert(job: Job, network: str, folder: Path) -> None:
+    import openvino  # These take seconds, and most runs have nothing to convert.
+    import torch
+
+    from . import networks
+
+    if job.task != "classify":  # Shapes stay open, so a small example serves, and is quicker.
+        side = 136 if is_odd(job) else 128
+        job = replace(job, width=side, height=side, batch=1)
+    load = networks.Loader()
+    example = tuple(x.contiguous() for x in load.inputs(job, network))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        converted = openvino.convert_model(
-            model.eval(), example_input=example, input=[list(array.shape) for array in arrays]
-        )
-    openvino.save_model(converted, file, compress_to_fp16=False)
+        model = openvino.convert_model(networks.build(job, network, load), example_input=example)
+    openvino.save_model(model, folder / "model.xml", compress_to_fp16=True)
 
 
-def main(folder: Path) -> None:
-    target = converted_file(folder, "unet").parent
-    if target.exists():
-        return
-    print("Converting the model for OpenVINO. This takes a few minutes, once.", file=sys.stderr)
-    workload = Workload(folder)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        unfinished = Path(scratch) / target.name
-        unet = UNet2DConditionModel.from_pretrained(folder / "unet")
-        _convert(unet, workload.step_inputs(), unfinished / "unet.xml")
-        vae = AutoencoderKL.from_pretrained(folder / "vae")
-        decoder = torch.nn.Sequential(vae.post_quant_conv, vae.decoder)
-        _convert(decoder, workload.decode_inputs(), unfinished / "decoder.xml")
-        unfinished.rename(target)
+def main(job: Job) -> None:
+    for network in networks_of(job):
+        if (target := converted_folder(job, network)).exists():
+            continue
+        print(f"Converting the {network} for OpenVINO. This happens once.", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=job.store) as scratch:
+            _convert(job, network, unfinished := Path(scratch) / target.name)
+            unfinished.rename(target)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Job.from_json(sys.argv[1]))

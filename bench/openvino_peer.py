@@ -1,41 +1,58 @@
-"""Times one round of OpenVINO: python -m bench.openvino_peer FOLDER THREADS"""
+"""OpenVINO, in the precision that it picks for this CPU, with static shapes."""
 
-import json
-import sys
-import time
 from importlib.metadata import version
 from pathlib import Path
 
 import openvino
 
-from .workload import Workload, warm_seconds
+from . import pipeline
+from .job import Job, Measurement, answer
+from .workload import inputs
+
+_PIXELS_PER_DEEPEST_LATENT = 64
 
 
-def converted_file(folder: Path, part: str) -> Path:
-    """Where a folder's "unet" or "decoder" is kept in OpenVINO's own format."""
-    return folder.with_name(f"{folder.name}-openvino-{version('openvino')}") / f"{part}.xml"
+def is_odd(job: Job) -> bool:
+    """Whether diffusers' UNet gives sizes to its upsamplers, which makes another graph."""
+    return any(side % _PIXELS_PER_DEEPEST_LATENT for side in (job.width, job.height))
 
 
-def main(folder: Path, threads: int) -> None:
+def converted_folder(job: Job, network: str) -> Path:
+    if network == "unet":
+        network += ("-odd" if is_odd(job) else "") + ("-control" if job.controlnet else "")
+    return job.stored(f"openvino-{version('openvino')}-{network}")
+
+
+def measure(job: Job, variant: str) -> Measurement:
     core = openvino.Core()
-    # Left alone, OpenVINO computes in bf16 where the CPU has it.
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "ENABLE_HYPER_THREADING": True,
+        "INFERENCE_NUM_THREADS": job.threads,
+        "ENABLE_HYPER_THREADING": variant != "no-smt",
     }
-    start = time.perf_counter()
-    unet = core.compile_model(converted_file(folder, "unet"), "CPU", settings)
-    decoder = core.compile_model(converted_file(folder, "decoder"), "CPU", settings)
-    planning = time.perf_counter() - start
-    if (granted := unet.get_property("INFERENCE_NUM_THREADS")) != threads:
-        sys.exit(f"OpenVINO took {granted} threads, not {threads}: pass --threads {granted}")
-    step_inputs, decode_inputs = Workload(folder).step_inputs(), Workload(folder).decode_inputs()
-    step = warm_seconds(lambda: unet(step_inputs))
-    decode = warm_seconds(lambda: decoder(decode_inputs))
-    print(json.dumps({"step": step, "decode": decode, "planning": planning}))
+
+    def open_network(name: str) -> pipeline.Network:
+        folder = converted_folder(job, name)
+
+        def read_static() -> openvino.Model:
+            model = core.read_model(folder / "model.xml")
+            model.reshape(dict(enumerate(list(array.shape) for array in inputs(job, name))))
+            return model
+
+        if variant == "cached":
+            # Given a path, it finds the compiled model in its cache and reads nothing else.
+            model = folder / f"{job.width}x{job.height}x{job.batch}/model.xml"
+            settings["CACHE_DIR"] = str(model.parent)
+            if not model.exists():
+                openvino.save_model(read_static(), model, compress_to_fp16=True)
+        else:
+            model = read_static()
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
+        return lambda *arrays: request.infer(arrays, share_inputs=True, share_outputs=True)[0]
+
+    precision = core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+    return pipeline.measure(job, open_network, f"{precision} {variant}".strip())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    answer(measure)

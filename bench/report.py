@@ -1,15 +1,13 @@
+"""The results, as Markdown."""
+
 import platform
 import re
-from collections.abc import Iterable, Sequence
-from importlib.metadata import version
 from pathlib import Path
-from statistics import median
 
-from .engines import Measurement
+from .results import Outcome, Record
+from .rows import ROWS
 
-type Figures = list[float | None]
-
-_HEADER = ["Engine", "Step (s)", "VAE decode (s)", "Peak memory (GB)", "Planning (s)"]
+_OURS = "Sfumato"
 
 
 def cpu_name() -> str:
@@ -21,45 +19,65 @@ def cpu_name() -> str:
     return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
 
 
-def versions() -> str:
-    names = ("openvino", "torch", "diffusers", "peft")
-    return ", ".join(f"{name} {version(name)}" for name in names)
+def _figure(value: float) -> str:
+    """Three significant digits."""
+    return f"{value:#.3g}".rstrip(".") if value < 999 else f"{value:.0f}"
 
 
-def _median(figures: Iterable[float | None]) -> float | None:
-    known = [figure for figure in figures if figure is not None]
-    return median(known) if known else None
+def _cell(outcome: Outcome | None, ours: Outcome | None) -> str:
+    if outcome is None or not outcome.seconds:
+        return outcome.obstacle if outcome else ""
+    parts = [f"{_figure(outcome.seconds)} s", f"{outcome.peak_bytes / 1e9:.2f} GB"]
+    if ours and ours.seconds and outcome is not ours:
+        parts.insert(0, f"**{outcome.seconds / ours.seconds:.2f}x**")
+    if outcome.error is not None:
+        parts.append(f"error {outcome.error:.2%}")
+    return ", ".join(parts) + (f" ({outcome.how})" if outcome.how else "")
 
 
-def _medians(rounds: list[Measurement]) -> Figures:
-    return [
-        median(each.step for each in rounds),
-        _median(each.decode for each in rounds),
-        median(each.peak_bytes for each in rounds) / 1e9,
-        _median(each.planning for each in rounds),
-    ]
+def _share(record: Record) -> str:
+    ours = record.outcomes.get(_OURS)
+    if not ours or not ours.operations:
+        return ""
+    return (
+        f"{ours.operations / ours.seconds / record.peak_rate:.0%} of {record.peak_rate / 1e9:,.0f}"
+    )
 
 
-def _advantage(ours: float | None, peers: Sequence[float | None]) -> str:
-    known = [figure for figure in peers if figure is not None]
-    return f"{min(known) / ours:.2f}x" if ours and known else ""
+def _notes(record: Record) -> list[str]:
+    notes = []
+    ours, other = record.outcomes.get(_OURS), record.beside
+    if ours and ours.seconds and other and other.seconds:
+        ratio = (ours.seconds / ours.operations) / (other.seconds / other.operations)
+        notes.append(
+            f"for each operation counted, Sfumato takes {ratio:.2f} times as long as for "
+            f"`{ROWS[record.row].beside}` in the same run ({_figure(other.seconds)} s)"
+        )
+    for title, outcome in record.outcomes.items():
+        if len(outcome.tried) > 1:
+            times = (f"{name or 'plain'} {_figure(s)} s" for name, s in outcome.tried.items())
+            notes.append(f"{title} was tried as {', '.join(times)}")
+    return [f"- `{record.row}`: {note}." for note in notes]
 
 
-def table(results: dict[str, list[Measurement]]) -> str:
-    """Markdown. The last row divides each column's best peer by Sfumato."""
-    medians = {engine: _medians(rounds) for engine, rounds in results.items()}
-    rows = [
-        [engine, *("" if figure is None else f"{figure:.3f}" for figure in figures)]
-        for engine, figures in medians.items()
-    ]
-    ours = medians.pop("sfumato", None)
-    if ours and medians:
-        # Planning gets no ratio: OpenVINO's includes packing the weights, and ours does not.
-        *peers, _ = zip(*medians.values(), strict=True)
-        rows.append(["best peer / sfumato", *map(_advantage, ours, peers), ""])
-    columns = [column for column in zip(_HEADER, *rows, strict=True) if any(column[1:])]
-    header, *rows = map(list, zip(*columns, strict=True))
-    widths = [max(map(len, column)) for column in columns]
-    rule = ["-" * width for width in widths]
-    lines = (" | ".join(map(str.ljust, row, widths)) for row in [header, rule, *rows])
-    return "\n".join(f"| {line} |" for line in lines)
+def _table(records: list[Record]) -> str:
+    titles = list(dict.fromkeys(title for record in records for title in record.outcomes))
+    header = ["Row", "Job", *titles, "Share of the peak, Gop/s", "Rounds"]
+    rows = [header, ["---"] * len(header)]
+    for record in records:
+        cells = [_cell(record.outcomes.get(each), record.outcomes.get(_OURS)) for each in titles]
+        name, title = f"`{record.row}`", ROWS[record.row].title
+        rows.append([name, title, *cells, _share(record), str(record.rounds)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def markdown(records: list[Record]) -> str:
+    """A table for each set of conditions. A ratio is the peer's time over Sfumato's."""
+    sections = []
+    for conditions in dict.fromkeys(record.conditions for record in records):
+        by_row = {record.row: record for record in records if record.conditions == conditions}
+        ordered = [by_row[name] for name in ROWS if name in by_row]
+        versions = dict.fromkeys(record.versions for record in ordered)
+        notes = "\n".join(note for record in ordered for note in _notes(record))
+        sections += [conditions, _table(ordered), notes, "\n".join(versions)]
+    return "\n\n".join(filter(None, sections))

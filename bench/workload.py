@@ -1,61 +1,79 @@
-"""What every engine is asked to do, and how a peer is timed."""
+"""The inputs that the peers are given, and how they are timed."""
 
 import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-type Arrays = list[NDArray[np.float32]]
+from .job import Job
+
+type Array = NDArray[Any]
 
 LORA_RANK = 16
+PIXELS_PER_LATENT = 8
 
-_GUIDED_BATCH = 2
 _TOKENS = 77
-_PIXELS_PER_LATENT = 8
+_TIME_IDS = 6
 
 
 @dataclass(frozen=True)
 class Workload:
-    """One image of the model's own size."""
+    """The settings of a diffusers folder."""
 
     folder: Path
 
-    def _unet_setting(self, key: str) -> int:
-        return int(json.loads((self.folder / "unet/config.json").read_text())[key])
+    def setting(self, part: str, key: str) -> Any:
+        return json.loads((self.folder / part / "config.json").read_text()).get(key)
 
     @property
-    def size(self) -> str:
-        side = self._unet_setting("sample_size") * _PIXELS_PER_LATENT
-        return f"{side}x{side}"
-
-    def _latents(self, batch: int) -> NDArray[np.float32]:
-        side = self._unet_setting("sample_size")
-        return _normal(batch, self._unet_setting("in_channels"), side, side)
-
-    def step_inputs(self) -> Arrays:
-        """The latents, the timestep and the text's encoding."""
-        text = _normal(_GUIDED_BATCH, _TOKENS, self._unet_setting("cross_attention_dim"))
-        return [self._latents(_GUIDED_BATCH), np.array([501], np.float32), text]
-
-    def decode_inputs(self) -> Arrays:
-        return [self._latents(1)]
-
-    def training_inputs(self) -> Arrays:
-        """One image's latent and its caption's encoding, as a cache would hold them."""
-        return [self._latents(1), _normal(1, _TOKENS, self._unet_setting("cross_attention_dim"))]
+    def side(self) -> int:
+        return int(self.setting("unet", "sample_size")) * PIXELS_PER_LATENT
 
     def image(self) -> Image.Image:
-        side = self._unet_setting("sample_size") * _PIXELS_PER_LATENT
-        return Image.radial_gradient("L").resize((side, side))
+        return Image.radial_gradient("L").resize((self.side, self.side))
 
 
-def _normal(*shape: int) -> NDArray[np.float32]:
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
+def inputs(job: Job, network: str) -> list[Array]:
+    """For one of networks.py's, in the order of its arguments."""
+    random = np.random.default_rng(0)
+    setting = Workload(Path(job.folder)).setting
+
+    def normal(*shape: int) -> Array:
+        return random.standard_normal(shape, np.float32)
+
+    if network == "classifier":
+        if setting("", "model_type") != "bert":
+            return [normal(job.batch, 3, job.height, job.width)]
+        ids = random.integers(1, 1000, (job.batch, job.width))
+        return [ids, np.ones_like(ids)]
+    batch = job.batch if job.task == "train" else 2 * job.batch  # Guidance takes two.
+    sides = job.height // PIXELS_PER_LATENT, job.width // PIXELS_PER_LATENT
+    if network == "text":
+        return [random.integers(1, 1000, (batch, _TOKENS))]
+    if network == "decoder":
+        return [normal(1, setting("vae", "latent_channels"), *sides)]
+    arrays = [
+        normal(batch, setting("unet", "in_channels"), *sides),
+        np.array([501], np.float32),
+        normal(batch, _TOKENS, setting("unet", "cross_attention_dim")),
+    ]
+    if setting("unet", "addition_embed_type"):
+        pooled = setting("text_encoder_2", "projection_dim")
+        arrays += [normal(batch, pooled), normal(batch, _TIME_IDS)]
+    if job.add_on == "control":
+        arrays.append(normal(batch, 3, job.height, job.width))
+    return arrays
+
+
+def error_of(job: Job, prediction: Array) -> float:
+    reference = np.load(job.reference_file).astype(np.float64)
+    return float(np.linalg.norm(prediction - reference) / np.linalg.norm(reference))
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -64,6 +82,7 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def warm_seconds(action: Callable[[], object]) -> float:
-    action()
-    return seconds(action)
+def warm_seconds(action: Callable[[], object], calls: int) -> float:
+    """The best of some calls, leaving out the first if there are others."""
+    times = [seconds(action) for _ in range(calls)]
+    return min(times[1:] or times)
