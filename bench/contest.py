@@ -11,7 +11,7 @@ from .job import Job, Measurement
 from .process import FailureError, NoResultError
 from .results import Outcome
 
-_ROW_SECONDS = 600  # No later round starts that would end after this.
+_ROW_SECONDS = 600  # No later round or variant starts that would end after this.
 
 
 @dataclass
@@ -56,12 +56,14 @@ class Entrant:
             if variant in CACHING_VARIANTS or not only_compile:
                 self._attempt("warming up", replace(self.job, steps=1), variant, self.max_bytes)
 
-    def take_turn(self, label: str) -> None:
+    def take_turn(self, label: str, deadline: float) -> None:
         max_bytes = min(self.max_bytes, self.job.max_memory or self.max_bytes)
-        results = []
+        results: list[tuple[Measurement, str, float]] = []  # with the variant and its whole time
         for variant in self.variants:
             start = time.perf_counter()
-            if result := self._attempt(label, self.job, variant, max_bytes):
+            if results and start + results[-1][2] > deadline:
+                print(f"{label}, {self.engine.title} {variant}: no time to try", file=sys.stderr)
+            elif result := self._attempt(label, self.job, variant, max_bytes):
                 self.tried.setdefault(variant, result.seconds)
                 results.append((result, variant, time.perf_counter() - start))
         self.variants, self.turn_seconds = [], 0
@@ -86,16 +88,16 @@ class Entrant:
 
 def hold(name: str, entrants: list[Entrant], rounds: int) -> int:
     """Gives the number of rounds that there was time for."""
-    start = time.perf_counter()
+    deadline = time.perf_counter() + _ROW_SECONDS
     for entrant in entrants:
         if entrant.job.is_whole_process or entrant.job.max_memory:
             entrant.warm_up(only_compile=not entrant.job.is_whole_process)
     for number in range(1, rounds + 1):
         for entrant in entrants:
-            entrant.take_turn(f"{name}, round {number}")
+            entrant.take_turn(f"{name}, round {number}", deadline)
         if len({each.measurements[0].trained for each in entrants if each.measurements}) > 1:
             sys.exit("The engines trained different numbers of weights, so times do not compare")
         following = sum(entrant.turn_seconds for entrant in entrants)
-        if time.perf_counter() - start + following > _ROW_SECONDS:
+        if time.perf_counter() + following > deadline:
             return number
     return rounds
