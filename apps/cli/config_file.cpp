@@ -8,6 +8,7 @@
 namespace sfumato::cli {
 namespace {
 
+constexpr int64_t kMaxFileBytes = int64_t{1} << 20;
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
 
@@ -71,8 +72,8 @@ std::string take_value(std::string_view& rest, bool is_prompt, const std::string
 
 }  // namespace
 
-std::string checked_config(std::string bytes, std::string_view name) {
-  const std::string text = plain_text(std::move(bytes), name);
+std::string read_config_file(const std::string& name) {
+  const std::string text = read_text_file(name, kMaxFileBytes);
   std::string checked;
   int64_t number = 1;
   for (std::string_view rest = text; !rest.empty();) {

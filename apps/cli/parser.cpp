@@ -41,9 +41,9 @@ class ConfigReader final : public CLI::ConfigTOML {
  public:
   explicit ConfigReader(const CLI::App& app) : app_(app) {}
 
-  std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
+  std::vector<CLI::ConfigItem> from_config(std::istream& /*unbounded*/) const override {
     const auto name = app_.get_config_ptr()->as<std::string>();
-    std::istringstream text(checked_config({std::istreambuf_iterator(file), {}}, name));
+    std::istringstream text(read_config_file(name));
     std::vector<CLI::ConfigItem> items = ConfigBase::from_config(text);
     for (CLI::ConfigItem& item : items) {
       std::ranges::replace(item.name, '_', '-');

@@ -20,7 +20,7 @@ import words
 from mock_hub import MockHub
 from program import PROGRAM, ROOT
 
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 STARTER = ROOT / "assets/starter"
 DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 

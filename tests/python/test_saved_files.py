@@ -82,6 +82,10 @@ def test_a_config_that_would_be_misread_is_refused(line, cause):
     assert cause in message
 
 
+def test_an_endless_config_is_refused():
+    assert "larger than" in refusal("generate", "fox", "--config", "/dev/zero", status=2)
+
+
 def test_prompts_from_a_spreadsheet():
     rows = ['"a fox, red",,', ",,", '"a ""big"" owl"', '"quoted"', '"a" cat, "b"', "a dog, wet"]
     Path("list.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
