@@ -1,6 +1,6 @@
 """Times Sfumato beside PyTorch on a GPU, in 16 bits: ./run bench cuda [sd1|sdxl]... [--no-compile]
 
-Each figure is printed as soon as it is known, so that a run that is cut short still tells something.
+Each figure is printed as soon as it is known, so a run that is cut short still tells something.
 """
 
 import argparse

@@ -13,7 +13,7 @@ find_cuda_libraries() {
   [[ -n ${SFUMATO_CUDA_LIBRARIES+set} ]] || install_cuda_libraries
 }
 
-# They are a download of over a gigabyte, so only for a machine with a GPU, and a job that may use it.
+# They are a download of a gigabyte, so only for a machine with a GPU and a job that may use it.
 offer_cuda_libraries() {
   [[ -e /dev/nvidiactl || -e /dev/dxg ]] && type -P nvidia-smi >/dev/null || return 0
   [[ -n ${SFUMATO_CUDA_LIBRARIES+set} || " $* " =~ \ --device[\ =]cpu\  ]] || install_cuda_libraries
@@ -33,7 +33,7 @@ cuda_bundle() {
     (cd "$site" && tar -c --exclude=__pycache__ "$package" "$package"-*-info) |
       tar -C "$folder/packages" -x
   done
-  tar -C "$build" -c sfumato-cuda | xz -6 --threads=0 >"$archive.part"
+  tar -C "$build" -c sfumato-cuda | xz --threads=0 >"$archive.part"
   mv "$archive.part" "$archive"
   echo "$archive"
 }

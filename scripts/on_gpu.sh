@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 if [[ -z ${SFUMATO_CUDA_LIBRARIES:-} ]]; then
   site=$(python3 -c 'import site; print(site.getsitepackages()[0])')
   for folder in "$site"/nvidia/*/lib; do
-    if [[ -d $folder ]]; then export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}; fi
+    [[ ! -d $folder ]] || export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   done
 fi
 export PYTHONPATH=$PWD/packages:$PWD/tests/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1

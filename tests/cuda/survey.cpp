@@ -151,7 +151,8 @@ std::string check(const Demands& demands) {
     }
   }
   return fmt::format(
-      R"({{"architecture": {}, "kernels": {}, "ptxas": {:?}, "graphs": {}, "engines": {}, "refusals": {}, "heads_in_runs": {}}})",
+      R"({{"architecture": {}, "kernels": {}, "ptxas": {:?}, "graphs": {}, "engines": {}, )"
+      R"("refusals": {}, "heads_in_runs": {}}})",
       demands.card.target.architecture, sources.size(), report, demands.graphs.size(), engines,
       refusals, std::vector(demands.heads_in_runs.begin(), demands.heads_in_runs.end()));
 }

@@ -95,7 +95,9 @@ def test_full_size_jobs_lower_and_compile(tmp_path, every_engine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("precision", "decibels"), [("f32", 60), ("f16", 35), ("bf16", 28)])
-def test_the_starter_draws_on_the_mock_what_it_draws_on_the_cpu(mock, tmp_path, precision, decibels):
+def test_the_starter_draws_on_the_mock_what_it_draws_on_the_cpu(
+    mock, tmp_path, precision, decibels
+):
     options = {"steps": 4, "seed": 1, "output": tmp_path}
     expected = program.report("starter", "a cat", device="cpu", precision="f32", **options)
     assert mock()["peak_bytes"] == 0

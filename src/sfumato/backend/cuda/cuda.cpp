@@ -38,7 +38,7 @@ class Runner {
       announce();
       run_calls(arguments);
     }
-    // For profiles, and to lay an error at the door of the kernel that made it.
+    // So that an error is raised by the kernel that made it.
     static const bool waits = std::getenv("SFUMATO_CUDA_WAIT") != nullptr;
     if (waits) gpu_.synchronize();
   }
