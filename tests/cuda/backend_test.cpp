@@ -89,6 +89,15 @@ bool has_product(const Case& row) {
 
 double tolerance_of(Precision precision) { return precision == Precision::F16 ? 2e-2 : 1.5e-1; }
 
+/// A sharp softmax magnifies the rounding of its inputs, which is no fault of a kernel.
+Tensors representable(Tensors inputs, Precision precision) {
+  for (Tensor& x : inputs) {
+    if (precision == Precision::F32 || x.dtype() != F32) continue;
+    x = cast(cast(x, precision == Precision::F16 ? F16 : BF16), F32);
+  }
+  return inputs;
+}
+
 void Gpu::expect_rows_match(const std::function<bool(const Case&)>& filter, Precision precision) {
   std::vector<std::tuple<std::string, Function, Tensors, double>> calls;
   for (const Case& row : op_cases()) {
@@ -116,7 +125,7 @@ void Gpu::expect_rows_match(const std::function<bool(const Case&)>& filter, Prec
   }
   for (const auto& [name, function, inputs, tolerance] : calls) {
     SCOPED_TRACE(name);
-    expect_matches(function, inputs, precision, tolerance, !is_mock());
+    expect_matches(function, representable(inputs, precision), precision, tolerance, !is_mock());
   }
 }
 

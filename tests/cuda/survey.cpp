@@ -1,7 +1,7 @@
 // cuda_survey DATA OUTPUT MODEL...: plans generation and LoRA training for each model on a mock
-// GPU. Then, for each of three cards, NVRTC compiles every kernel in those plans, and cuDNN builds
-// engines for a few of their graphs, or with SURVEY_EVERY_ENGINE for all. It prints its findings as
-// JSON.
+// GPU. Then, for each of three cards, NVRTC compiles every kernel in those plans, and cuDNN finds
+// engines for one graph of each kind. With SURVEY_EVERY_ENGINE it finds them for all, and nothing
+// is compiled. The findings are printed as JSON.
 
 #include <fmt/ranges.h>
 
@@ -12,6 +12,7 @@
 #include "sfumato/backend/cuda/cuda.h"
 #include "sfumato/backend/cuda/kernels/compiler.h"
 #include "sfumato/backend/cuda/libraries.h"
+#include "sfumato/backend/cuda/library.h"
 #include "sfumato/backend/cuda/lowering.h"
 #include "sfumato/diffusion/finetune/job.h"
 #include "sfumato/diffusion/job.h"
@@ -135,11 +136,14 @@ std::string plan_jobs(const std::filesystem::path& folder, const std::filesystem
 
 std::string check(const Demands& demands) {
   const std::vector sources(demands.sources.begin(), demands.sources.end());
-  const std::string report = compile_unit(sources, demands.card.target.architecture).report;
+  const bool tries_all = std::getenv("SURVEY_EVERY_ENGINE") != nullptr;
+  const std::string report =
+      tries_all ? "" : compile_unit(sources, demands.card.target.architecture).report;
+  // Without a driver's library, even one that does nothing, cuDNN proposes no attention.
+  cuda::Library::open("/usr/local/cuda/lib64/stubs/libcuda.so");
   cuda::Api cudnn;
   load_cudnn(cudnn);
   std::vector<std::string> refusals;
-  const bool tries_all = std::getenv("SURVEY_EVERY_ENGINE") != nullptr;
   std::set<cuda::DnnGraph::Operation::Kind> kinds;
   size_t engines = 0;
   for (const auto& [node, graph] : demands.graphs) {

@@ -43,6 +43,7 @@
   X(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 106)                           \
   X(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, 2702)                    \
   X(CUDNN_ATTR_ENGINECFG_ENGINE, 300)                                   \
+  X(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, 303)                           \
   X(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, 204)                              \
   X(CUDNN_ATTR_ENGINEHEUR_MODE, 200)                                    \
   X(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, 201)                         \

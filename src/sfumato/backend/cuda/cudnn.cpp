@@ -317,6 +317,10 @@ class PlanSearch {
   }
 
   Descriptor plan_of(const Descriptor& configuration) const {
+    // Attention's plans load code into a driver, so with none the configuration must stand for one.
+    if (properties_ && !graph_.convolution) {
+      return within_workspace(configuration, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
+    }
     Descriptor plan(api_, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     if (properties_) {
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, {*properties_});
@@ -324,8 +328,11 @@ class PlanSearch {
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_);
     }
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration}).finalise();
-    const int64_t bytes =
-        plan.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, {0}).at(0);
+    return within_workspace(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+  }
+
+  Descriptor within_workspace(const Descriptor& plan, int attribute) const {
+    const int64_t bytes = plan.read<int64_t>(attribute, CUDNN_TYPE_INT64, {0}).at(0);
     require(bytes <= graph_.workspace.shape[0], "an engine wants a workspace of {} bytes", bytes);
     return plan;
   }
