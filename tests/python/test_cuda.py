@@ -102,8 +102,9 @@ def test_the_starter_draws_on_the_mock_what_it_draws_on_the_cpu(
     expected = program.report("starter", "a cat", device="cpu", precision="f32", **options)
     assert mock()["peak_bytes"] == 0
     report = program.report("starter", "a cat", precision=precision, **options)
-    images = [program.read_images(each["images"]) for each in (report, expected)]
-    reference.assert_match(*images, decibels=decibels)
+    image, exact = program.read_images(report["images"] + expected["images"])
+    assert np.std(exact) > 30
+    assert reference.psnr(image, exact) > decibels
     assert (report["device"], mock()["replays"] >= 3) == ("cuda:0", True)
     assert report["peak_bytes"] - DRIVER_BYTES == pytest.approx(mock()["peak_bytes"], rel=0.1)
 
