@@ -17,7 +17,7 @@ constexpr std::array kCommands{
 void run_ocr(int argc, char** argv) { run_command("sfumato ocr", kCommands, argc, argv); }
 
 void add_paths(Parser& parser, Parser::Option option, std::vector<std::filesystem::path>& paths) {
-  option.count = Parser::Count::Repeated;
+  option.count = Parser::Count::Several;
   parser.add(option, [&paths](const std::string& path) { paths.emplace_back(path); });
 }
 

@@ -14,7 +14,7 @@ void ocr_read(int argc, char** argv);
 void ocr_eval(int argc, char** argv);
 void ocr_train(int argc, char** argv);
 
-/// A path that may be given many times.
+/// Any number of paths.
 void add_paths(Parser& parser, Parser::Option option, std::vector<std::filesystem::path>& paths);
 
 ItemProgress showing(Console& console, std::string activity);

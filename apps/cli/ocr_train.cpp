@@ -22,7 +22,7 @@ void add_optimizer_options(Parser& parser, TrainingRequest& request) {
   parser.text(
       {"--optimizer", "NAME", "adamw (default), muon, sgd, adafactor, prodigy, lars or lamb"},
       request.optimizer);
-  parser.number<double>("--lr", request.rate, "The learning rate (default: 1e-4)");
+  parser.number<double>("--lr", request.rate, "The learning rate (default: 1e-4; Prodigy: 1)");
   parser.parsed({"--schedule", "NAME", "constant, cosine or polynomial (default: constant)"},
                 request.decay, decay_named);
   parser.number<int64_t>("--warmup", request.warmup_steps, "Steps over which the rate climbs");
@@ -65,7 +65,7 @@ std::optional<OcrTrainOptions> parse(int argc, char** argv) {
   add_common_options(parser, options, request.max_memory);
   add_profile_options(parser, options.profile);
   const auto check = [&] {
-    require(!request.data.empty(), "name at least one DATA");
+    require(!request.data.empty(), "name at least one DATA, before any --validation");
     require(!request.start_from || !parser.was_given("--architecture"),
             "--model has its own architecture: pass only one of the two");
     request.check();
@@ -85,7 +85,7 @@ AbinetConfig architecture_named(const std::string& name) {
 Config describe(const TrainingRequest& request, const TrainingSummary& job) {
   return {{"steps", request.steps},
           {"batch", request.batch},
-          {"lr", request.rate},
+          {"lr", request.peak_rate()},
           {"processes", ProcessGroup::world().size()},
           {"threads", thread_count()},
           {"words", job.words},
@@ -110,7 +110,7 @@ void train_on_rank(OcrTrainOptions options, Console& console) {
   for (const std::string& note : summary.notes) console.message(note);
   std::string result = fmt::format(
       "ABINet of {} weights on {} words, {} steps of batch {}, rate {:g}, about {} of memory",
-      summary.parameters, summary.words, request.steps, request.batch, request.rate,
+      summary.parameters, summary.words, request.steps, request.batch, request.peak_rate(),
       format_bytes(summary.memory.peak_bytes));
 
   const auto show_step = [&](const StepProgress& now) {

@@ -78,10 +78,11 @@ void Parser::add(const Option& option, const std::function<void(const std::strin
     for (const std::string& text : texts) take(text);
   };
   CLI::App& app = state_->app;
-  CLI::Option* added = option.count == Count::Repeated
+  CLI::Option* added = option.count == Count::Repeated || option.count == Count::Several
                            ? app.add_option_function<Texts>(option.name, take_all, option.help)
                            : app.add_option_function<std::string>(option.name, take, option.help);
-  added->type_name(option.type)->required(option.count == Count::Required)->allow_extra_args(false);
+  added->type_name(option.type)->required(option.count == Count::Required);
+  added->allow_extra_args(option.count == Count::Several);
 }
 
 void Parser::add_flag(const std::string& name, const std::string& help,

@@ -30,7 +30,8 @@ T parse_number(std::string_view option, std::string_view text) {
 /// A command's options. It keeps CLI11, which is slow to compile, in one file.
 class Parser {
  public:
-  enum class Count : uint8_t { Optional, Required, Repeated };
+  /// `Several` may be repeated too, and takes all the values that follow it, as a glob gives them.
+  enum class Count : uint8_t { Optional, Required, Repeated, Several };
 
   struct Option {
     std::string name;  ///< "--size", "-o,--output", or a word for a positional one.

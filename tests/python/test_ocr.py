@@ -159,6 +159,17 @@ def test_validation_words_among_the_data_are_not_trained_on(samples, train, tmp_
     assert (plan["words"], plan["validation_words"]) == (4, 2)
 
 
+def test_every_path_after_validation_is_for_validation(samples, train, tmp_path):
+    """As a shell gives `--validation sets/*`."""
+    sets = [write_lmdb(tmp_path / name, samples[:2]) for name in "ab"]
+    plan = report(*train(tmp_path / "run", "--validation", *sets, "--dry-run"))
+    assert (plan["words"], plan["validation_words"]) == (6, 4)
+
+
+def test_prodigy_is_left_to_find_its_rate(train, tmp_path):
+    assert report(*train(tmp_path, "--optimizer", "prodigy", "--dry-run"))["lr"] == 1
+
+
 def test_a_dry_run_writes_nothing_and_too_little_memory_is_refused(data, train, model, tmp_path):
     (tmp_path / "options.toml").write_text("steps = 7\naugment = 0.5\n")
     plan = report(*train(tmp_path / "run", "--dry-run", "--config", tmp_path / "options.toml"))
@@ -219,6 +230,8 @@ def test_mistakes_on_the_command_line(data, train, model, tmp_path):
     assert "one of read, eval, train" in refusal("ocr", status=2)
     assert "at least one PICTURE" in refusal("ocr", "read", "--model", model, status=2)
     assert "--augment must be" in refusal(*train(run, "--augment", 2), status=2)
+    short_decay = ["--schedule", "cosine", "--decay-steps", 900]
+    assert "0 for the last 100 steps" in refusal(*train(run, *short_decay), status=2)
     assert "lamb, muon" in refusal(*train(run, "--optimizer", "adam"), status=2)
     assert "not int8" in refusal(*train(run, "--precision", "int8"), status=2)
     assert "only one of the two" in refusal(*train(run, "--model", model), status=2)

@@ -40,7 +40,7 @@ TrainingOptions options_of(const TrainingRequest& request) {
   return {.folder = request.output,
           .steps = request.steps,
           .optimizer = optimizer_of(request),
-          .rate = {.peak = request.rate,
+          .rate = {.peak = request.peak_rate(),
                    .warmup_steps = request.warmup_steps,
                    .decay = request.decay,
                    .decay_end = decays ? request.decay_steps.value_or(request.steps) : 0},
@@ -99,13 +99,17 @@ void TrainingRequest::check() const {
   require(batch >= 1 && batch <= kMaxBatch, "--batch must be from 1 to {}", kMaxBatch);
   require(accumulation >= 1, "--accumulate must be at least 1");
   require(augmentation >= 0 && augmentation <= 1, "--augment must be from 0 to 1");
-  require(rate > 0 && std::isfinite(rate), "--lr must be above 0");
+  require(peak_rate() > 0 && std::isfinite(peak_rate()), "--lr must be above 0");
   require(max_gradient_norm >= 0, "--clip cannot be negative");
   require(validate_every >= 0 && save_every >= 0,
           "--validate-every and --save-every cannot be negative");
   require(!decay_steps || decay != Decay::Constant,
           "--decay-steps is for a rate that falls: pass --schedule too");
   options_of(*this).rate.check();
+  if (decay_steps && *decay_steps < steps) {
+    fail("the rate would be 0 for the last {} steps: pass --steps {} or a larger --decay-steps",
+         steps - *decay_steps, *decay_steps);
+  }
 }
 
 class TrainingJob::State {

@@ -12,6 +12,9 @@ struct TrainingRequest {
   /// Refuses what is wrong whatever the files hold.
   void check() const;
 
+  /// `rate`, or by default 1e-4. Prodigy finds its own, and is given 1.
+  double peak_rate() const { return rate.value_or(optimizer == "prodigy" ? 1 : 1e-4); }
+
   std::vector<std::filesystem::path> data;
   std::vector<std::filesystem::path> validation;
   std::filesystem::path output;
@@ -28,7 +31,7 @@ struct TrainingRequest {
 
   /// A name for `optimizer_named`, or "muon", which leaves what is no matrix to AdamW.
   std::string optimizer = "adamw";
-  double rate = 1e-4;
+  std::optional<double> rate;
   int64_t warmup_steps = 0;
   Decay decay = Decay::Constant;
   std::optional<int64_t> decay_steps;  ///< By default, `steps`.
