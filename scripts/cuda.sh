@@ -33,7 +33,7 @@ cuda_bundle() {
     (cd "$site" && tar -c --exclude=__pycache__ "$package" "$package"-*-info) |
       tar -C "$folder/packages" -x
   done
-  tar -C "$build" -c sfumato-cuda | xz --threads=0 >"$archive.part"
+  tar -C "$build" -c sfumato-cuda | xz --threads=0 --x86 --lzma2=preset=9 >"$archive.part"
   mv "$archive.part" "$archive"
   echo "$archive"
 }
