@@ -70,11 +70,15 @@ def batch(number: int) -> list[sf.Tensor]:
 rate = arguments.lr or (1e-4 if data.is_dir() else 2e-5)
 body = [each for name, each in model.named_parameters() if not name.startswith("classifier.")]
 head = [each for name, each in model.named_parameters() if name.startswith("classifier.")]
+groups: list[dict[str, object]] = [
+    {"params": body},
+    {"params": head, "lr": HEAD_RATE_FACTOR * rate},
+]
 trainer = sf.Trainer(
     model.train(),
     lambda model, batch: F.cross_entropy(model(*batch[:-1]), batch[-1]),
     batch,
-    sf.optim.AdamW([{"params": body}, {"params": head, "lr": HEAD_RATE_FACTOR * rate}], rate),
+    sf.optim.AdamW(groups, rate),
     folder=output,
     steps=arguments.steps,
     schedule=sf.optim.Schedule(rate, warmup_steps=10),
