@@ -198,7 +198,7 @@ def test_sfumato_train_on_two_ranks_matches_one(tmp_path):
 
     def train(name, count, data=(images, images)):
         options = {"steps": 3, "batch": 2, "optimizer": "sgd", "lr": 0.1, "caption_dropout": 0.3}
-        options |= {"sample_every": 0, "json": True}
+        options |= {"sample_every": 0, "json": True, "precision": "f32"}
         job = [training.command(each, "starter", tmp_path / name, **options) for each in data]
         return ranks.run(*job[:count])
 
