@@ -67,8 +67,7 @@ def test_50000_training_images_take_under_2_kilobytes_each(model, tmp_path):
         data, output = write_set(tmp_path / "data", count), tmp_path / f"run-{count}"
         report, peak = measured(training.command(data, model, output, **QUICK))
         assert report["images"] == count
-        # The plan leaves out the lists that filling the caches makes: 12% of so small a job.
-        assert peak < 1.1 * report["peak_bytes"] + 400 * count
+        assert peak < 1.1 * report["peak_bytes"]
         assert len(list((output / "cache").glob("*.safetensors"))) == 100 + 101  # With "".
         peaks.append(peak)
         shutil.rmtree(data)

@@ -50,7 +50,9 @@ void latents(const Arguments& arguments) {
   const LatentCache cache(TensorCache(arguments.at(4)), component_identity(vae, arguments[4]));
   int64_t encoded = 0;
   const AllocationMeter meter;
-  cache.fill(dataset, buckets, encoder, [&encoded](int64_t, int64_t) { ++encoded; });
+  std::vector<const CaptionedImage*> images;
+  for (const CaptionedImage& image : dataset.images) images.push_back(&image);
+  cache.fill(images, buckets, encoder, [&encoded](int64_t, int64_t) { ++encoded; });
   const Config report(
       {{"encoded", encoded}, {"planned", encoder.peak_bytes()}, {"allocated", meter.peak()}});
   fmt::println("{}", report.to_json());

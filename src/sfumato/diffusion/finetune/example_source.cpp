@@ -86,11 +86,8 @@ void ExampleSource::cache_latents(const TensorCache& cache, const ModelIdentity&
                                   const ItemProgress& progress) {
   const Images images = all_images(datasets_);
   latents_.emplace(cache, identity.vae);
-  ProcessGroup::world().share_out([&](Part part) {
-    Dataset some;
-    for (const CaptionedImage* image : part.of(images)) some.images.push_back(*image);
-    latents_->fill(some, buckets_, encoder_, progress);
-  });
+  ProcessGroup::world().share_out(
+      [&](Part part) { latents_->fill(part.of(images), buckets_, encoder_, progress); });
 }
 
 void ExampleSource::cache_text(const TensorCache& cache, const ModelIdentity& identity,

@@ -29,21 +29,21 @@ std::string LatentCache::key_of(const CaptionedImage& image, ImageSize bucket) c
                      vae_identity_);
 }
 
-void LatentCache::fill(const Dataset& dataset, const Buckets& buckets, LatentEncoder& encoder,
-                       const ItemProgress& progress) const {
+void LatentCache::fill(const std::vector<const CaptionedImage*>& images, const Buckets& buckets,
+                       LatentEncoder& encoder, const ItemProgress& progress) const {
   // In the order of the buckets, so that the encoder is loaded once for each.
-  std::map<std::pair<ImageSize, std::string>, const CaptionedImage*> missing;
-  for (const CaptionedImage& image : dataset.images) {
+  std::map<std::pair<ImageSize, std::string_view>, const CaptionedImage*> missing;
+  for (const CaptionedImage* image : images) {
     check_interrupt();
-    const ImageSize bucket = buckets.nearest(image.size);
-    std::string key = key_of(image, bucket);
-    if (!cache_.contains(key)) missing.try_emplace({bucket, std::move(key)}, &image);
+    const ImageSize bucket = buckets.nearest(image->size);
+    if (!cache_.contains(key_of(*image, bucket)))
+      missing.try_emplace({bucket, image->sha256}, image);
   }
   int64_t done = 0;
   for (const auto& [entry, image] : missing) {
-    const auto& [bucket, key] = entry;
+    const ImageSize bucket = entry.first;
     const auto [mean, deviation] = encoder(read_unchanged(*image, bucket));
-    cache_.write(key, {{"mean", mean}, {"deviation", deviation}},
+    cache_.write(key_of(*image, bucket), {{"mean", mean}, {"deviation", deviation}},
                  "the VAE's latent of " + image->name);
     if (progress) progress(++done, std::ssize(missing));
   }

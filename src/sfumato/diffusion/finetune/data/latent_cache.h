@@ -18,8 +18,8 @@ class LatentCache {
 
   /// Encodes each image whose entry is missing or damaged, at its nearest bucket, and unloads the
   /// encoder. `progress` counts those alone. Stops at check_interrupt(), and keeps what is done.
-  void fill(const Dataset& dataset, const Buckets& buckets, LatentEncoder& encoder,
-            const ItemProgress& progress = {}) const;
+  void fill(const std::vector<const CaptionedImage*>& images, const Buckets& buckets,
+            LatentEncoder& encoder, const ItemProgress& progress = {}) const;
 
   /// Any thread may call it.
   Latent read(const CaptionedImage& image, ImageSize bucket) const;
