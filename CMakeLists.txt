@@ -11,7 +11,6 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # So that the library can be part of a shared one.
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -45,13 +44,17 @@ pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips)
 find_path(HTTPLIB_FOLDER httplib.h REQUIRED)  # Its CMake package would turn on TLS and zstd.
 find_library(LMDB_LIBRARY lmdb REQUIRED)  # conda-forge's build has no pkg-config file.
 
+include(cmake/precompiled_headers.cmake)
+precompile_headers(common_headers)
+
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/sfumato/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/sfumato/backend/cpu/*.cpp)
 # Every eager op passes through these.
 file(GLOB eager_sources src/sfumato/core/*.cpp)
 list(FILTER eager_sources INCLUDE REGEX "/(buffer|dtype|eager|layout|op|shape|tensor)\\.cpp$")
 set_source_files_properties(${kernel_sources} ${eager_sources} src/sfumato/ops/views.cpp
-                            PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd")
+                            PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd"
+                                       SKIP_PRECOMPILE_HEADERS ON)
 include(cmake/instruction_sets.cmake)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_DEFINITIONS ${instruction_sets})
 set_source_files_properties(src/sfumato/core/version.cpp
@@ -81,6 +84,7 @@ file(GLOB program_sources CONFIGURE_DEPENDS apps/cli/*.cpp apps/server/*.cpp)
 add_executable(sfumato ${program_sources})
 target_include_directories(sfumato SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 target_link_libraries(sfumato PRIVATE sfumato_library CLI11::CLI11 OpenSSL::Crypto)
+reuse_headers(common_headers sfumato_library sfumato)
 add_subdirectory(apps/web)
 
 # Programs look for the starter model and the vocabularies in ../share, from their own folder.

@@ -13,4 +13,7 @@ target_link_libraries(classifier_examples PUBLIC sfumato_library)
 foreach(example classify_pictures classify_texts finetune_pictures finetune_texts)
   add_executable(${example} classifiers/${example}.cpp)
   target_link_libraries(${example} PRIVATE classifier_examples)
+  reuse_headers(common_headers ${example})
 endforeach()
+
+reuse_headers(common_headers train_starter train_ocr classifier_examples)

@@ -10,6 +10,7 @@ target_link_libraries(mock_gpu PUBLIC sfumato_library)
 add_executable(cuda_tests backend_test.cpp ../unit/ops/cases.cpp ../unit/ops/model_cases.cpp
                           ../unit/support/tensors.cpp)
 target_link_libraries(cuda_tests PRIVATE mock_gpu GTest::gmock_main)
+reuse_headers(test_headers cuda_tests)
 add_test(NAME cuda_tests COMMAND cuda_tests --gtest_brief=1 --gtest_filter=-Slow*)
 
 add_executable(cuda_survey survey.cpp)
