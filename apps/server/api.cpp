@@ -10,7 +10,10 @@ Selection Api::selection() const {
 void Api::select(Selection selection) {
   const Order order = order_for(selection);
   order.request.check();
-  opener.config(order.files.model);
+  const ModelConfig config = opener.config(order.files.model);
+  for (const ClipConfig& encoder : config.text_encoders) {
+    check_range<int64_t>("--clip-skip", selection.clip_skip, 1, encoder.num_hidden_layers);
+  }
   selection.model = order.files.model.name;
   const std::scoped_lock lock(mutex_);
   selection_ = std::move(selection);

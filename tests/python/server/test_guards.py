@@ -188,6 +188,18 @@ def test_what_cannot_be_done_is_refused_in_a_sentence(server, fields, words):
     assert words in refusal(server.post(TXT2IMG, A1111 | fields))
 
 
+def test_a_clip_skip_that_the_model_lacks_is_not_selected(server):
+    options = "/sdapi/v1/options"
+    for skip in (0, 99):
+        chosen = {"CLIP_stop_at_last_layers": skip}
+        lasting = {"override_settings": chosen, "override_settings_restore_afterwards": False}
+        assert f"--clip-skip is {skip}" in refusal(server.post(options, chosen))
+        assert f"--clip-skip is {skip}" in refusal(txt2img(server, **lasting))
+        assert server.get(options).json()["CLIP_stop_at_last_layers"] == 1
+    assert server.post(options, {"CLIP_stop_at_last_layers": 2}).ok
+    assert images_of(txt2img(server))
+
+
 def test_a_request_that_mixes_up_the_apis_is_told_so(server):
     mixed = {"prompt": "a fox", "negative_prompt": "snow"}
     assert 'takes no field "negative_prompt"' in refusal(server.post("/api/jobs", mixed))
