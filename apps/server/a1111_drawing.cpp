@@ -26,7 +26,7 @@ std::vector<Field> with_common_fields(std::vector<Field> fields) {
        {"cfg_scale", Number, "The guidance scale."},
        {"width", Integer, "In pixels."},
        {"height", Integer, "In pixels."},
-       {"sampler_name", Text, "One of /sdapi/v1/samplers."},
+       {"sampler_name", Text, "One of /sdapi/v1/samplers, by its name or an alias."},
        {"sampler_index", Text, "The older name of sampler_name."},
        {"scheduler", Text, "One of /sdapi/v1/schedulers."},
        {"batch_size", Integer, "Images to sample at once."},
@@ -54,12 +54,22 @@ std::optional<std::string> named(const Config& fields, std::string_view key) {
   return name;
 }
 
+/// The label that an alias stands for. Other text stays as it is.
+std::string without_alias(const std::string& text) {
+  const std::string lower = ascii_lower(text);
+  for (const std::string_view name : sampler_names()) {
+    const SamplerKind kind = parse_sampler(name);
+    if (std::ranges::count(a1111_aliases(kind), lower) > 0) return std::string(label_of(kind));
+  }
+  return text;
+}
+
 void read_sampler(const Config& fields, Request& request) {
   const char* key = named(fields, "sampler_name") ? "sampler_name" : "sampler_index";
   const std::optional<std::string> name = named(fields, key);
   std::string type = ascii_lower(named(fields, "scheduler").value_or("automatic"));
   if (type == "normal") type = "uniform";  // ComfyUI's word, which SillyTavern starts with.
-  const LabelledSampler sampler(name.value_or(""), type);
+  const LabelledSampler sampler(without_alias(name.value_or("")), type);
   if (name && !sampler.kind) fields.invalid(key, "one of /sdapi/v1/samplers");
   if (!sampler.schedule) fields.invalid("scheduler", "one of /sdapi/v1/schedulers");
   request.sampler = sampler.kind;

@@ -97,9 +97,9 @@ Json embeddings(const Catalog& catalog) {
 
 Json samplers() {
   return Json::list(sampler_names(), [](std::string_view name) {
-    return Json::object({{"name", label_of(parse_sampler(name))},
-                         {"aliases", std::vector{name}},
-                         {"options", kNothing}});
+    const SamplerKind kind = parse_sampler(name);
+    return Json::object(
+        {{"name", label_of(kind)}, {"aliases", a1111_aliases(kind)}, {"options", kNothing}});
   });
 }
 
@@ -136,6 +136,22 @@ Selection with_a1111_options(Selection selection, const Config& options) {
     selection.clip_skip = skip == 1 ? std::nullopt : skip;
   }
   return selection;
+}
+
+std::vector<std::string_view> a1111_aliases(SamplerKind sampler) {
+  constexpr std::pair<SamplerKind, std::string_view> kAliases[] = {
+      {SamplerKind::Euler, "k_euler"},
+      {SamplerKind::EulerAncestral, "k_euler_a"},
+      {SamplerKind::EulerAncestral, "k_euler_ancestral"},
+      {SamplerKind::Heun, "k_heun"},
+      {SamplerKind::Dpm2m, "k_dpmpp_2m"},
+      {SamplerKind::Dpm2mSde, "k_dpmpp_2m_sde"},
+      {SamplerKind::Lcm, "k_lcm"}};
+  std::vector<std::string_view> aliases = {name_of(sampler)};
+  for (const auto& [kind, alias] : kAliases) {
+    if (kind == sampler) aliases.push_back(alias);
+  }
+  return aliases;
 }
 
 Routes a1111_state_routes(Api& api) {

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "engine.h"
 #include "route.h"
@@ -60,5 +62,8 @@ Routes job_routes(Api& api);
 
 /// `selection` with A1111's options, or a request's override_settings, applied.
 Selection with_a1111_options(Selection selection, const Config& options);
+
+/// What A1111's clients may send in place of the sampler's label, in lower case.
+std::vector<std::string_view> a1111_aliases(SamplerKind sampler);
 
 }  // namespace sfumato::server

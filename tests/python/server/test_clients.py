@@ -212,6 +212,15 @@ def test_the_lists_that_front_ends_fill_their_menus_from(server):
         assert images_of(txt2img(server, enable_hr=True, hr_scale=1, hr_upscaler=upscaler))
 
 
+def test_an_alias_draws_as_its_sampler_does(server):
+    aliases = {each["name"]: each["aliases"] for each in server.get("/sdapi/v1/samplers").json()}
+    assert "k_euler_a" in aliases["Euler a"] and "k_dpmpp_2m" in aliases["DPM++ 2M"]
+    for name, others in aliases.items():
+        expected = images_of(txt2img(server, sampler_name=name))
+        for alias in others:
+            assert_array_equal(images_of(txt2img(server, sampler_name=alias)), expected)
+
+
 def test_numbers_pass_as_loosely_as_a1111_takes_them(server, command_line):
     loose = txt2img(server, steps=2.0, seed="7", tiling=0, negative_prompt=None, unknown=[1])
     assert_array_equal(images_of(loose), command_line())
