@@ -1,12 +1,16 @@
 #include "server.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
 #include "api.h"
 #include "http_server.h"
 #include "openapi.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/core/version.h"
 #include "sfumato/diffusion/model_folder.h"
-#include "sfumato/formats/files.h"
 #include "studio.h"
 
 namespace sfumato::server {
@@ -138,6 +142,12 @@ Server::Server(const ServerOptions& options) {
   options.check();
   try {
     check_writable_folder(options.data);  // Else a picture would be lost once it was drawn.
+    make_folders(options.data);
+    // A server knows only of its own pictures and turns, so it could delete a run that another
+    // trains. Other failures mean a disk with no locks.
+    const File& folder = locked_data_.emplace(options.data, O_RDONLY | O_DIRECTORY);
+    require(flock(folder.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+            "another server is using {}", options.data.string());
   } catch (const Error& error) {
     fail("{}: pass another folder to --data", error.what());
   }

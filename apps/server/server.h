@@ -10,6 +10,7 @@
 #include "catalog.h"
 #include "sfumato/core/precision.h"
 #include "sfumato/diffusion/model_source.h"
+#include "sfumato/formats/files.h"
 
 namespace sfumato::server {
 
@@ -47,6 +48,7 @@ class Server {
 
  private:
   struct State;
+  std::optional<File> locked_data_;  ///< Outlives the state, whose training saves as it ends.
   std::unique_ptr<State> state_;
 };
 

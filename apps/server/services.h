@@ -19,7 +19,7 @@ struct Services {
   const Catalog& catalog;
 
   /// Where the server keeps what users make. It is a served folder too, so a file that is put in
-  /// `data / Catalog::folder_name(kind)` can be used at once. It may not exist yet.
+  /// `data / Catalog::folder_name(kind)` can be used at once.
   std::filesystem::path data;
 
   std::optional<int64_t> max_memory;  ///< For the whole process, in bytes.

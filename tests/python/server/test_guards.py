@@ -44,6 +44,16 @@ def test_the_default_is_the_loopback_and_a_port_is_not_shared(server, tmp_path):
     assert second.returncode == 1 and "it is in use" in second.stderr
 
 
+def test_a_data_folder_has_one_server_at_a_time(tmp_path):
+    data = tmp_path / "new/data"
+    with serve("--data", data) as first:
+        # With the first one's port, it ends even if it takes the folder.
+        second = start("--port", first.port, "--data", data)
+        assert second.returncode == 1 and "another server is using" in second.stderr
+    with serve("--data", data) as later:
+        assert later.get("/health").ok
+
+
 def test_mistakes_in_the_folders_are_told_at_the_start(library, tmp_path):
     assert "is one model: pass it to --model" in start("--models", library / "base").stderr
     cut = tmp_path / "a.safetensors"
