@@ -35,6 +35,7 @@ std::optional<ReadingOptions> parse(Parser& parser, const Parser::Option& paths,
   const auto check = [&] {
     require(!options.paths.empty(), "name at least one {}", paths.type);
     require(options.batch >= 1, "--batch must be at least 1");
+    require(options.batch <= kMaxOcrCount, "--batch must be at most {}", kMaxOcrCount);
   };
   if (!parser.parse(argc, argv, check)) return std::nullopt;
   return options;
