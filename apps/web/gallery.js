@@ -6,7 +6,7 @@ import * as api from "./api.js";
 import { button, byId, input, make, part } from "./dom.js";
 import { formatDate, t, translated } from "./language.js";
 import { confirmDeletion, reporting } from "./messages.js";
-import { whenOpened } from "./pages.js";
+import { currentPage, whenOpened } from "./pages.js";
 import { bindActions, showIn, thumbnailOf } from "./pictures.js";
 
 const SEARCH_PAUSE_MILLISECONDS = 200;
@@ -91,6 +91,24 @@ async function loadMore() {
 const reload = reporting(() => {
   listing = new Listing();
   return loadMore();
+});
+
+/** Adds what was made since the gallery was opened, and keeps what it has fetched. */
+export const catchUpGallery = reporting(async () => {
+  const asked = listing;
+  if (currentPage() !== "gallery") return;
+  await asked.loading;
+  if (asked.next === null && !asked.isComplete) return; // Its first page failed.
+  const { images, total } = await api.gallery({ search: asked.search });
+  if (asked !== listing) return;
+  const newest = asked.items[0]?.picture.id ?? asked.next ?? 0;
+  const items = images.filter(({ id }) => id > newest).map(itemOf);
+  part("tiles").prepend(...items.map(({ tile }) => tile));
+  asked.items.unshift(...items);
+  asked.total = total;
+  viewed += items.length;
+  showCounts();
+  if (viewer.open) await view(viewed);
 });
 
 /**

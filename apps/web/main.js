@@ -5,7 +5,7 @@ import { form, readSettings, refreshCatalog, setUpComposer } from "./composer.js
 import { button } from "./dom.js";
 import { easel, hanging, refreshEasel } from "./easel.js";
 import { editor, hasSketch, openInEditor, readEdit, setUpEditor } from "./editor.js";
-import { setUpGallery } from "./gallery.js";
+import { catchUpGallery, setUpGallery } from "./gallery.js";
 import { resumeJob, runJob } from "./job.js";
 import { other, switchLanguage, translatePage } from "./language.js";
 import { reporting } from "./messages.js";
@@ -34,11 +34,12 @@ function setUpTheme() {
 }
 
 function setUpGenerating() {
-  form.onsubmit = (event) => {
+  form.onsubmit = async (event) => {
     event.preventDefault();
     scrollTo(0, 0); // On a phone the stage is above the form.
-    if (currentPage() === "edit") runJob(readEdit, editor);
-    else runJob(async () => readSettings(), easel);
+    if (currentPage() === "edit") await runJob(readEdit, editor);
+    else await runJob(async () => readSettings(), easel);
+    await catchUpGallery();
   };
   addEventListener("keydown", (event) => {
     const isShortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey);
@@ -82,3 +83,4 @@ addEventListener("hashchange", showPage);
 showPage();
 document.body.classList.add("ready");
 await resumeJob(easel);
+await catchUpGallery();
