@@ -36,10 +36,11 @@ class Prodigy final : public Optimizer {
     const Tensor d = next_d_.value();
     d_.assign(d);
     step_size_.assign(d * rate * bias_correction());
+    const Tensor is_first = less(steps_.value(), 1);
     Tensor agreement = full({}, 0);
     Tensor length = full({}, 0);
     for (size_t i = 0; i < weights_.size(); ++i) {
-      const Tensor way_back = starts_[i].value() - weights_[i].weight.value();
+      const Tensor way_back = start(i, is_first) - weights_[i].weight.value();
       agreement = agreement + sum(gradients[i] * way_back) * weights_[i].rate_factor;
       length = length + sum(abs(next_sum(i, gradients[i])));
     }
@@ -61,6 +62,7 @@ class Prodigy final : public Optimizer {
     const Tensor mean = blend(means_[index], scaled, options_.beta1);
     const Tensor mean_square = blend(mean_squares_[index], square(scaled), options_.beta2);
     sums_[index].assign(next_sum(index, gradient));
+    starts_[index].assign(start(index, less_equal(steps_.value(), 1)));  // This step is counted.
     descend(index, mean / (sqrt(mean_square) + next_d_.value() * options_.epsilon),
             step_size_.value(), options_.weight_decay);
   }
@@ -68,6 +70,11 @@ class Prodigy final : public Optimizer {
   double rate_multiplier() const override { return d_.value().item(); }
 
  private:
+  /// What the first step finds. A job plans its optimizer before it reads or seeds the weights.
+  Tensor start(size_t index, const Tensor& is_first) const {
+    return where(is_first, weights_[index].weight.value(), starts_[index].value());
+  }
+
   Tensor bias_correction() const {
     if (!options_.bias_correction) return full({}, 1);
     const Tensor step = steps_.value() + 1;

@@ -61,6 +61,18 @@ TEST_P(EachOptimizer, AllocatesNoStateBeforeItsFirstStep) {
   EXPECT_LT(meter.peak(), 100);
 }
 
+TEST_P(EachOptimizer, StartsFromWeightsThatAreReadAfterItIsMade) {
+  const Tensor stored = floats({1, -2, 0.5});
+  const auto trained = [&](const Tensor& when_made) {
+    const Variable weight(when_made);
+    const auto optimizer = Optimizer::make({{"w", weight}}, optimizer_named(GetParam()));
+    weight.assign(stored);
+    for (int i = 0; i < 5; ++i) optimizer->step({weight.value()}, full({}, 0.5));
+    return weight.value().to_vector();
+  };
+  EXPECT_EQ(trained(full({3}, NAN)), trained(stored));
+}
+
 INSTANTIATE_TEST_SUITE_P(, EachOptimizer,
                          testing::Values("adamw", "sgd", "adafactor", "prodigy", "lars", "lamb"),
                          [](const auto& name) { return name.param; });
