@@ -7,7 +7,9 @@
 #include <numeric>
 #include <utility>
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/modes.h"
+#include "sfumato/ops/autocast.h"
 #include "sfumato/ops/ops.h"
 
 namespace sfumato {
@@ -158,6 +160,9 @@ bool WeightChange::fits(const Shape& weight) const {
 Tensor merge(const Tensor& weight, std::vector<WeightChange> changes) {
   const DType dtype = weight.dtype() == DType::BF16 ? DType::F16 : weight.dtype();
   const auto fill = [weight, dtype, changes = std::move(changes)](std::byte* target) {
+    // Whoever reads it first may compute more coarsely, and all must get the same bytes.
+    const BackendScope exact(BackendScope::current().with_precision(Precision::F32));
+    const Autocast unrounded(DType::F32);
     const Tape paused(false);
     std::vector<Term> terms;
     terms.reserve(changes.size());

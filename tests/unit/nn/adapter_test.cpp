@@ -7,6 +7,7 @@
 #include "sfumato/autodiff/grad.h"
 #include "sfumato/backend/reference/reference.h"
 #include "sfumato/nn/layers.h"
+#include "sfumato/ops/autocast.h"
 #include "sfumato/ops/ops.h"
 #include "support/scratch.h"
 #include "support/tensors.h"
@@ -102,6 +103,22 @@ TEST(Adapter, OnAConvolutionIsItsChangeToTheWeight) {
                   uniform(random, {DType::F32, {2, kIn, 6, 5}}));
     }
   }
+}
+
+TEST(Adapter, MergesInF32WhateverItsReaderComputesIn) {
+  Random random(4);
+  // Sides that the integer products take.
+  const auto matrix = [&] { return uniform(random, {DType::F32, {64, 64}}); };
+  const Tensor weight = matrix();
+  const WeightChange change{.factors = {.down = matrix(), .up = matrix()}};
+  const auto merged = [&] { return merge(weight, {change}).to_vector(); };
+  const std::vector<float> exact = merged();
+  {
+    const BackendScope integers(default_backend().with_precision(Precision::Int16));
+    EXPECT_EQ(merged(), exact);
+  }
+  const Autocast halves(DType::BF16);
+  EXPECT_EQ(merged(), exact);
 }
 
 class AdaptedLinear : public testing::Test {
