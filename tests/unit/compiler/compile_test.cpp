@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "sfumato/backend/reference/reference.h"
+#include "sfumato/core/graph.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/variable.h"
 #include "sfumato/ops/ops.h"
@@ -226,6 +227,16 @@ TEST(Plan, ReportsItsKernelsAndFallbacks) {
   }
   EXPECT_THAT(steps_in(F64), testing::Contains(testing::Field(&StepReport::fallback,
                                                               testing::Not(testing::IsEmpty()))));
+}
+
+TEST(Graph, PrintsALineForEachInputAndOp) {
+  const Tensor x = Tensor::placeholder({F32, {4, 2}});
+  EXPECT_EQ(print_graph({exp(matmul(x, full({2, 8}, 1)))}),
+            "%0 = input : f32[4, 2]\n"
+            "%1 = constant : f32[2, 8]\n"
+            "%2 = matmul(%0, %1) : f32[4, 8]\n"
+            "%3 = elementwise(%2) exp f32 : f32[4, 8]\n"
+            "return %3\n");
 }
 
 }  // namespace
