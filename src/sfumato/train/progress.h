@@ -19,7 +19,7 @@ struct StepProgress {
   double rate = 0;           ///< As applied: with Prodigy, times its estimate of the step size.
   double gradient_norm = 0;  ///< Before clipping.
   double loss_scale = 1;
-  bool skipped = false;         ///< The gradients overflowed F16, so only the loss scale changed.
+  bool skipped = false;         ///< The gradients overflowed F16, so no weight changed.
   double seconds = 0;           ///< Of this step, without hooks and saving.
   double seconds_per_step = 0;  ///< Smoothed.
   double seconds_left = 0;
