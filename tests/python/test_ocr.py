@@ -255,3 +255,15 @@ def test_a_damaged_picture_among_very_many_gives_way_to_the_next(samples, train,
     result = sfumato(*command)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("image-000020001") == 1
+
+
+@pytest.mark.slow
+def test_damaged_pictures_are_named_once_whichever_process_meets_them(samples, train, tmp_path):
+    count = 20016
+    untried = set(range(count)) - {i * count // 20000 for i in range(20000)}
+    pairs = [(b"?", "cat") if i in untried else samples[0] for i in range(count)]
+    many = write_lmdb(tmp_path / "many", pairs)
+    command = train(tmp_path / "run", "--steps", 21, "--augment", 0, on=many)
+    command[command.index("--batch") + 1] = 1000
+    result = ranks.succeed(*2 * [[PROGRAM, *command]])
+    assert [result.stderr.count(f"image-{i + 1:09}") for i in untried] == 16 * [1]

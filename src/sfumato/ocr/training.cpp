@@ -1,7 +1,9 @@
 #include "sfumato/ocr/training.h"
 
 #include <cmath>
+#include <set>
 
+#include "sfumato/core/strings.h"
 #include "sfumato/formats/sha256.h"
 #include "sfumato/ocr/batches.h"
 #include "sfumato/ocr/model_file.h"
@@ -75,6 +77,20 @@ std::unique_ptr<WordData> validation_of(const TrainingRequest& request, const Ab
                                     WordData::Options{WordData::Use::Scoring, nullptr, checking});
 }
 
+/// Every rank's notes on rank 0, and none on the others.
+std::vector<std::string> gather_at_leader(const std::vector<std::string>& mine) {
+  std::string packed;
+  for (const std::string& note : mine) packed.append(note) += '\0';
+  ProcessGroup& group = ProcessGroup::world();
+  std::vector<std::string> all;
+  for (const std::string& theirs : group.gather(packed)) {
+    for (const std::string_view note : split(theirs, '\0')) {
+      if (group.leads() && !note.empty()) all.emplace_back(note);
+    }
+  }
+  return all;
+}
+
 /// The model before the first step.
 struct Start {
   static Start of(const TrainingRequest& request) {
@@ -144,10 +160,12 @@ class TrainingJob::State {
 
   void run(const Callbacks& callbacks) {
     start_.weights.read();
+    std::set<std::string> told;
+    const auto tell_once = [&](const std::string& note) {
+      if (told.insert(note).second && callbacks.on_note) callbacks.on_note(note);
+    };
     const auto report = [&](const StepProgress& progress) {
-      for (const std::string& note : batches_.take_notes()) {
-        if (callbacks.on_note) callbacks.on_note(note);
-      }
+      for (const std::string& note : batches_.take_notes()) tell_once(note);
       if (callbacks.on_step) callbacks.on_step(progress);
     };
     const auto save = [&](int64_t) {
@@ -165,6 +183,8 @@ class TrainingJob::State {
       all.hooks = {{.every = request_.validate_every, .needs_memory = true, .run = validate}};
     }
     trainer_->run(all);
+    // Only rank 0 has a callback at each step, so the others' notes have waited until now.
+    for (const std::string& note : gather_at_leader(batches_.take_notes())) tell_once(note);
   }
 
  private:
