@@ -14,8 +14,7 @@
 namespace sfumato {
 namespace {
 
-/// Our name for a tensor. Early diffusers named the VAE's attention differently, and since 5.6
-/// transformers may leave "text_model." out of a CLIPTextModel's names.
+/// Our name for a tensor. Early diffusers named the VAE's attention differently.
 std::string current_name(std::string name) {
   static constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kRenamed = {{
       {".attentions.0.query.", ".attentions.0.to_q."},
@@ -26,16 +25,6 @@ std::string current_name(std::string name) {
   for (const auto& [old_part, new_part] : kRenamed) {
     const size_t at = name.find(old_part);
     if (at != std::string::npos) name.replace(at, old_part.size(), new_part);
-  }
-  for (const char* part :
-       {"embeddings.token_embedding.", "embeddings.position_embedding.", "final_layer_norm."}) {
-    if (name.starts_with(part)) return "text_model." + name;
-  }
-  // The tiny autoencoder has "encoder.layers." too.
-  for (const char* part : {".self_attn.", ".mlp.", ".layer_norm"}) {
-    if (name.starts_with("encoder.layers.") && name.find(part) != std::string::npos) {
-      return "text_model." + name;
-    }
   }
   return name;
 }

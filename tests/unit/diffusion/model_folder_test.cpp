@@ -1,5 +1,7 @@
 #include "sfumato/diffusion/model_folder.h"
 
+#include "sfumato/diffusion/model.h"
+#include "sfumato/formats/safetensors.h"
 #include "support/scratch.h"
 
 // tests/python/test_hub.py covers downloads.
@@ -38,6 +40,20 @@ TEST_F(ModelFolder, TakesTheFirstWholeSetOfWeights) {
             "model.safetensors.index.fp16.json");
   EXPECT_EQ(found_after("model.safetensors"), "model.safetensors");
   EXPECT_REFUSAL(find_weights(folder / "vae"), "vae is missing");
+}
+
+TEST_F(ModelFolder, ATextEncodersFlatNamesAreNested) {
+  const std::filesystem::path copy = folder / "model";
+  std::filesystem::copy("assets/starter", copy, std::filesystem::copy_options::recursive);
+  const TensorMap nested = read_safetensors("assets/starter/text_encoder/model.safetensors");
+  const TensorMap flat = tensors_under(nested, "text_model.");
+  ASSERT_EQ(flat.size(), nested.size());
+  write_safetensors(copy / "text_encoder/model.safetensors", flat);
+
+  const DiffusionModel model(copy);
+  for (const auto& [name, tensor] : nested) {
+    EXPECT_TRUE(model.source.text_encoders[0].tensors.contains(name)) << name;
+  }
 }
 
 }  // namespace

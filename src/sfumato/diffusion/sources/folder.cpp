@@ -2,6 +2,7 @@
 
 #include "sfumato/core/error.h"
 #include "sfumato/diffusion/model_folder.h"
+#include "sfumato/diffusion/sources/names.h"
 #include "sfumato/formats/weight_file.h"
 
 namespace sfumato {
@@ -17,6 +18,13 @@ void read_tensors(StoredNetwork& network) {
   const fs::path file = find_weights(network.path);
   network.tensors = read_weight_file(file).tensors;
   network.origin = file.string();
+}
+
+void read_text_encoder(StoredNetwork& encoder) {
+  read_tensors(encoder);
+  TensorMap nested;
+  for (const auto& [name, tensor] : encoder.tensors) nested.emplace(with_text_model(name), tensor);
+  encoder.tensors = std::move(nested);
 }
 
 /// Diffusers before 0.9 saved Stable Diffusion with a sample size of 32 in place of 64.
@@ -61,7 +69,7 @@ ModelSource read_model_folder(const fs::path& folder) {
   for (const Family::TextSource& text : source.family.text_sources) {
     source.tokenizers.emplace_back(folder / text.tokenizer);
   }
-  for (StoredNetwork& encoder : source.text_encoders) read_tensors(encoder);
+  for (StoredNetwork& encoder : source.text_encoders) read_text_encoder(encoder);
   read_tensors(source.unet);
   read_tensors(source.vae);
   return source;
