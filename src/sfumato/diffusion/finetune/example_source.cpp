@@ -4,6 +4,7 @@
 
 #include "sfumato/diffusion/latents.h"
 #include "sfumato/formats/image_reading.h"
+#include "sfumato/ops/random.h"
 
 namespace sfumato {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 constexpr int64_t kBucketStep = 8;
 
 /// No run has this seed, so no probe shares its noise with a training sample.
-constexpr int64_t kProbeSeed = -1;
+constexpr uint64_t kProbeSeed = ~uint64_t{0};
 
 std::vector<const CaptionedImage*> all_images(const Datasets& datasets) {
   std::vector<const CaptionedImage*> images;
@@ -50,12 +51,6 @@ Tensor time_ids_of(ImageSize original, ImageSize bucket) {
   return Tensor::from<int64_t>(
       {original.height, original.width, crop.top, crop.left, bucket.height, bucket.width},
       {1, kTimeIdCount}, DType::F32);
-}
-
-Tensor keys_of(int64_t seed, int64_t first, int64_t count) {
-  std::vector<int64_t> keys;
-  for (int64_t k = 0; k < count; ++k) keys.insert(keys.end(), {seed, first + k});
-  return Tensor::from(keys, {count, 2});
 }
 
 Tensor weight_of(double value) { return Tensor::from<double>({value}, {}, DType::F32); }
@@ -98,7 +93,7 @@ void ExampleSource::cache_text(const TensorCache& cache, const ModelIdentity& id
 TensorTypes ExampleSource::types(ImageSize bucket, int64_t count, bool with_empty_caption) const {
   const Shape shape = latent_shape(model_.config, bucket, count);
   const Tensor latent = Tensor::placeholder({DType::F32, shape});
-  Examples examples = {.keys = keys_of(0, 0, count),
+  Examples examples = {.keys = sample_keys(0, 0, count),
                        .mean = latent,
                        .deviation = latent,
                        .time_ids = Tensor::placeholder({DType::F32, {count, kTimeIdCount}}),
@@ -158,7 +153,8 @@ Tensors ExampleSource::batch(int64_t micro_step) {
   }
 
   Examples examples = load(images, picked.size, settings_.objective.caption_dropout > 0);
-  examples.keys = keys_of(settings_.seed, micro_step * settings_.batch + rows_.first, rows_.count);
+  examples.keys =
+      sample_keys(settings_.seed, micro_step * settings_.batch + rows_.first, rows_.count);
   // The trainer averages over the turns, and DreamBooth adds them up.
   examples.weight = weight_of(static_cast<double>(turns) * (is_prior ? settings_.prior_weight : 1));
   return examples.flatten();
@@ -170,7 +166,7 @@ TensorTypes ExampleSource::probe_types(const CaptionedImage& image) const {
 
 Tensors ExampleSource::probe(const CaptionedImage& image, int64_t number) const {
   Examples examples = load({&image}, buckets_.nearest(image.size), /*with_empty_caption=*/false);
-  examples.keys = keys_of(kProbeSeed, number, 1);
+  examples.keys = sample_keys(kProbeSeed, number, 1);
   return examples.flatten();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sfumato/diffusion/latents.h"
 #include "sfumato/diffusion/samplers/settings.h"
 #include "sfumato/diffusion/text_conditioning.h"
 #include "sfumato/ops/ops.h"
@@ -18,17 +19,6 @@ double loss_weight(NoiseLevel level, const ObjectiveOptions& options) {
   if (options.prediction == Prediction::Noise) return std::min(1.0, options.min_snr / snr);
   const double capped = std::min(snr, options.min_snr);
   return options.prediction == Prediction::Velocity ? capped / (snr + 1) : capped;
-}
-
-/// From the VAE's scale to the UNet's.
-Tensor scale(const Tensor& latent, const ModelConfig& model) {
-  const VaeConfig& vae = model.vae;
-  if (!model.family.uses_latent_statistics || vae.latents_mean.empty() || vae.latents_std.empty()) {
-    return latent * vae.scaling_factor;
-  }
-  const Shape channels = {1, vae.latent_channels, 1, 1};
-  return (latent - Tensor::from(vae.latents_mean, channels, DType::F32)) * vae.scaling_factor /
-         Tensor::from(vae.latents_std, channels, DType::F32);
 }
 
 Conditioning condition(const DiffusionModel& model, const Examples& examples) {
@@ -96,7 +86,9 @@ Tensors Objective::drop_captions(Tensors text, const Tensor& chance) const {
 
 Objective::Attempt Objective::attempt(const Examples& examples, const Draws& draws,
                                       const Tensor& timesteps) const {
-  const Tensor latent = scale(examples.mean + examples.deviation * draws.posterior, model_.config);
+  const LatentScaling scaling(model_.config);
+  const Tensor latent =
+      (examples.mean + examples.deviation * draws.posterior - scaling.shift) * scaling.scale;
   const Tensor noise = draws.noise + options_.noise_offset * draws.offset;
   const Tensor signal_level = take(signal_, 0, timesteps);
   const Tensor noise_level = take(noise_, 0, timesteps);
