@@ -108,14 +108,14 @@ Mask feather(const Mask& mask, double sigma) {
   return result_of<Mask>(chain);
 }
 
-std::optional<Box> bounding_box(const Mask& mask) {
+std::optional<Box> bounding_box(const Mask& mask, uint8_t threshold) {
   int64_t left = mask.width;
   int64_t top = mask.height;
   int64_t right = 0;
   int64_t bottom = 0;
   for (int64_t y = 0; y < mask.height; ++y) {
     for (int64_t x = 0; x < mask.width; ++x) {
-      if (mask.pixels[y * mask.width + x] == 0) continue;
+      if (mask.pixels[y * mask.width + x] < threshold) continue;
       left = std::min(left, x);
       top = std::min(top, y);
       right = std::max(right, x + 1);

@@ -57,8 +57,8 @@ inline constexpr double kMaxFeather = 256;
 /// no further than 2.5 `sigma` along each axis.
 Mask feather(const Mask& mask, double sigma);
 
-/// The least box around all that is not 0; nothing if all is.
-std::optional<Box> bounding_box(const Mask& mask);
+/// The least box around the values of `threshold` or more; nothing if there are none.
+std::optional<Box> bounding_box(const Mask& mask, uint8_t threshold = 1);
 
 /// `original` with `painted` laid over it through `mask`, the corner of both at (`left`, `top`).
 /// Beyond them, and where the mask is 0, it stays the same bit for bit.

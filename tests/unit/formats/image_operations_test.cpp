@@ -51,6 +51,7 @@ TEST(ImageOperations, ResizingGivesTheSizeAskedForAndKeepsAFlatPictureFlat) {
 TEST(ImageOperations, BoundsWhatAMaskTouches) {
   EXPECT_EQ(bounding_box({4, 3, {0, 0, 0, 0, 0, 0, 1, 0, 0, 9, 0, 0}}), (Box{1, 1, 2, 2}));
   EXPECT_EQ(bounding_box({2, 1, {0, 0}}), std::nullopt);
+  EXPECT_EQ(bounding_box({3, 1, {127, 128, 0}}, 128), (Box{1, 0, 1, 1}));
 }
 
 TEST(ImageOperations, BlendingIsExactAtBothEndsOfTheMask) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "sfumato/core/error.h"
 #include "sfumato/core/shape.h"
@@ -62,19 +61,6 @@ struct Bounds {
   Span x, y;
 };
 
-Bounds bounds_of(const Mask& mask) {
-  const auto is_repainted = [](uint8_t value) { return value >= kRepainted; };
-  Bounds bounds;
-  for (int64_t y = 0; y < mask.height; ++y) {
-    const std::span row(&mask.pixels[y * mask.width], mask.width);
-    const int64_t start = std::ranges::find_if(row, is_repainted) - row.begin();
-    if (start == mask.width) continue;
-    const int64_t stop = row.rend() - std::find_if(row.rbegin(), row.rend(), is_repainted);
-    bounds = bounds.joined({{start, stop}, {y, y + 1}});
-  }
-  return bounds;
-}
-
 /// Of the image with its extension, or else of the first picture that steers.
 std::optional<ImageSize> own_size(const Edit& edit) {
   if (edit.image) {
@@ -103,9 +89,11 @@ Bounds repainted_bounds(const Edit& edit, ImageSize size) {
   Bounds bounds;
   if (edit.mask) {
     check_shape(size_of(*edit.mask), image);
-    const auto [x, y] = bounds_of(*edit.mask);
-    require(x.length() > 0 || edit.extend, "the mask is all black: white marks what to repaint");
-    if (x.length() > 0) {
+    const std::optional<Box> box = bounding_box(*edit.mask, kRepainted);
+    require(box || edit.extend, "the mask is all black: white marks what to repaint");
+    if (box) {
+      const Span x = {box->left, box->left + box->width};
+      const Span y = {box->top, box->top + box->height};
       bounds = {x.scaled(edit.mask->width, image.width, left),
                 y.scaled(edit.mask->height, image.height, top)};
     }
