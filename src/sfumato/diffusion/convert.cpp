@@ -56,16 +56,12 @@ void make_room(const fs::path& folder, int64_t bytes) {
 
 void check_conversion_target(const fs::path& out) {
   require(!out.empty(), "the name to convert to is empty");
-  const bool is_file = format_of(out).has_value();
+  if (format_of(out)) return check_new_file(out);
   std::error_code ignored;
   const bool is_empty_folder = fs::is_directory(out, ignored) && fs::is_empty(out, ignored);
-  require(!fs::exists(out, ignored) || (is_empty_folder && !is_file),
+  require(is_empty_folder || !fs::exists(out, ignored),
           "{} exists already: remove it, or choose another name", out.string());
-  if (is_file) {
-    check_writable_file(out);
-  } else {
-    check_writable_folder(out);
-  }
+  check_writable_folder(out);
 }
 
 void convert_model(const ModelSource& source, const fs::path& out) {

@@ -108,13 +108,6 @@ ImageSize size_for(const ModelConfig& model, std::optional<ImageSize> asked) {
   return size;
 }
 
-void check_new(const fs::path& file) {
-  std::error_code ignored;
-  require(!fs::exists(file, ignored), "{} exists already: remove it, or choose another name",
-          file.string());
-  check_writable_file(file);
-}
-
 }  // namespace
 
 void NetworkExport::check() const { Request{.size = size, .batch = batch}.check(); }
@@ -132,9 +125,9 @@ std::vector<fs::path> export_networks(const ModelSource& source, const fs::path&
     if (options.part.value_or(name) != name) continue;
     fs::path file = out;
     if (!options.part) file.replace_extension(name + out.extension().string());
-    check_new(file);
+    check_new_file(file);
     const int64_t own_bytes = planned.emplace_back(file, trace()).second.bytes();
-    if (own_bytes > OnnxModel::kMaxFileBytes) check_new(OnnxModel::data_file(file));
+    if (own_bytes > OnnxModel::kMaxFileBytes) check_new_file(OnnxModel::data_file(file));
     bytes += own_bytes;
   }
   require(!planned.empty(), "this model has no part {:?}: choose among {}",

@@ -201,6 +201,13 @@ void check_writable_file(const fs::path& file) {
   if (!fs::is_other(old)) probe((fs::exists(old) ? fs::canonical(file) : file).parent_path(), file);
 }
 
+void check_new_file(const fs::path& file) {
+  std::error_code ignored;
+  require(!fs::exists(file, ignored), "{} exists already: remove it, or choose another name",
+          file.string());
+  check_writable_file(file);
+}
+
 void check_writable_folder(const fs::path& folder) { probe(folder, folder.empty() ? "." : folder); }
 
 }  // namespace sfumato

@@ -66,4 +66,7 @@ std::vector<std::filesystem::path> abandoned_drafts(const std::filesystem::path&
 void check_writable_file(const std::filesystem::path& file);
 void check_writable_folder(const std::filesystem::path& folder);
 
+/// As check_writable_file, but it also refuses a name that is taken.
+void check_new_file(const std::filesystem::path& file);
+
 }  // namespace sfumato

@@ -132,8 +132,7 @@ std::vector<fs::path> ModelFile::convert(const fs::path& out, int64_t batch) con
   require(extension == ".onnx" || extension == ".ckpt" || extension == ".safetensors",
           "an ABINet converts to a .safetensors, .ckpt or .onnx file, which {} is not",
           out.string());
-  require(!fs::exists(out), "{} exists already: remove it, or choose another name", out.string());
-  check_writable_file(out);
+  check_new_file(out);
   const Abinet model(weights(), config);
   if (extension == ".onnx") {
     const auto read = [&](const Tensors& inputs) { return Tensors{model(inputs[0])}; };

@@ -87,6 +87,12 @@ TEST_F(Files, ChecksRefuseWhatEvenRootCannotWrite) {
   EXPECT_REFUSAL(check_writable_file(""), "no name");
 }
 
+TEST_F(Files, ANewFileNeedsAFreeName) {
+  check_new_file(folder / "new.onnx");
+  EXPECT_REFUSAL(check_new_file(write("old.onnx", "old")), "old.onnx exists already");
+  EXPECT_REFUSAL(check_new_file(folder / "old.onnx/new.onnx"), "Not a directory");
+}
+
 TEST_F(Files, Sha256MatchesTheStandardsExamples) {
   EXPECT_EQ(sha256_of(write("abc", "abc")),
             "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
