@@ -4,6 +4,7 @@
 #include <array>
 
 #include "sfumato/core/error.h"
+#include "sfumato/models/time_embedding.h"
 
 namespace sfumato {
 namespace {
@@ -86,6 +87,10 @@ Family::Kind Family::parse(std::string_view option) {
   const auto* found = std::ranges::find(kNames, option, &Names::option);
   require(found != kNames.end(), "--family is sd1, sd2, sdxl or wukong, not {:?}", option);
   return found->kind;
+}
+
+int64_t Family::time_id_count() const {
+  return takes_aesthetic_score ? kRefinerTimeIdCount : kTimeIdCount;
 }
 
 std::string_view format_as(Family::Kind kind) { return kNames.at(static_cast<size_t>(kind)).title; }

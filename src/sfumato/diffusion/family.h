@@ -26,7 +26,7 @@ struct Family {
   static Kind parse(std::string_view option);
 
   /// The original size and the crop, and then the score or the target size.
-  int64_t time_id_count() const { return takes_aesthetic_score ? 5 : 6; }
+  int64_t time_id_count() const;
 
   Kind kind = Kind::Sd1;
   std::string_view name;                 ///< Of its pipeline, which SD 1 and SD 2 share.

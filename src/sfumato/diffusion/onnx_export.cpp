@@ -20,9 +20,7 @@ using enum DType;
 
 /// ClipConfig::pooled_position of each row of `ids`, inside the graph.
 Tensor pooled_positions(const Tensor& ids, const ClipConfig& config) {
-  constexpr int64_t kWrongEndToken = 2;
-  const bool takes_largest = config.eos_token_id == kWrongEndToken;
-  return argmax(cast(takes_largest ? ids : equal(ids, config.eos_token_id), F32), 1);
+  return argmax(cast(config.pools_at_largest_id() ? ids : equal(ids, config.eos_token_id), F32), 1);
 }
 
 /// A model's networks at fixed shapes. Inputs and outputs have diffusers' names where it has any.

@@ -55,7 +55,7 @@ Config ClipConfig::to_config() const {
 
 int64_t ClipConfig::pooled_position(std::span<const int32_t> ids) const {
   const auto found =
-      eos_token_id == 2 ? std::ranges::max_element(ids) : std::ranges::find(ids, eos_token_id);
+      pools_at_largest_id() ? std::ranges::max_element(ids) : std::ranges::find(ids, eos_token_id);
   return found == ids.end() ? 0 : found - ids.begin();
 }
 

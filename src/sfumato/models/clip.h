@@ -16,8 +16,10 @@ struct ClipConfig {
   static ClipConfig from(const Config& config);
   Config to_config() const;
 
-  /// Where transformers pools a row of token ids: at the first end token, or at the largest id if
-  /// the config has the wrong end token that early ones have.
+  /// Early configs have a wrong end token, so transformers goes by the largest id instead.
+  bool pools_at_largest_id() const { return eos_token_id == 2; }
+
+  /// Where transformers pools a row of token ids: at the first end token, or at the largest id.
   int64_t pooled_position(std::span<const int32_t> ids) const;
 
   int64_t vocab_size = 49408;
