@@ -73,3 +73,10 @@ use_environment() {
   printf -v "$name" %s "$prefix"
   export PATH=$prefix/bin:$PATH
 }
+
+# Sets gcc_libraries to the options with which Clang borrows the C and C++ libraries of the
+# toolchain's GCC, which the dependencies were built on.
+find_gcc_libraries() {
+  gcc_libraries=("--gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")"
+    "--sysroot=$(g++ -print-sysroot)")
+}

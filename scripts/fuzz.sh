@@ -17,10 +17,9 @@ fi
 seconds=${1:-60}
 [[ $seconds =~ ^[1-9][0-9]*$ ]] || die "the time must be a whole number of seconds, not $seconds"
 
-# Clang borrows the C and C++ libraries of the toolchain's GCC, which the dependencies were built on.
-flags="--gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)") --sysroot=$(g++ -print-sysroot)"
+find_gcc_libraries
 quietly cmake -S "$root/tests/fuzz" -B "$build" -G Ninja -DCMAKE_PREFIX_PATH="$toolchain" \
-  -DCMAKE_CXX_COMPILER="$(type -P clang++-22)" -DCMAKE_CXX_FLAGS="$flags" \
+  -DCMAKE_CXX_COMPILER="$(type -P clang++-22)" -DCMAKE_CXX_FLAGS="${gcc_libraries[*]}" \
   -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 quietly ninja -C "$build" -j "$(nproc)" "${targets[@]}"
 python "$root/tests/fuzz/seeds.py" "$build/corpus"

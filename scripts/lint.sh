@@ -24,12 +24,23 @@ for file in "${files[@]#"$PWD"/}"; do
   esac
 done
 
+source scripts/environment.sh
+
 # Headers are checked as part of the files that include them.
 tidy() {
   # conda's GCC searches its own prefix unasked, so the compile commands leave that out.
   local program search=()
   for program in g++ clang-tidy; do
     search+=("--extra-arg=-idirafter$(dirname "$(type -P "$program")")/../include")
+  done
+  # Clang cannot read GCC's precompiled headers, and looks for its own beside them. An editor's Clang
+  # would find those too, and may be of another version.
+  local header
+  find_gcc_libraries
+  trap 'find build -name cmake_pch.hxx.pch -delete' EXIT
+  for header in build/{,tests/}CMakeFiles/*/cmake_pch.hxx; do
+    clang++-22 "${gcc_libraries[@]}" "${search[@]#--extra-arg=}" -std=c++20 -fPIC -pthread \
+      -fvisibility=hidden -fpch-instantiate-templates -w -x c++-header "$header" -o "$header.pch"
   done
   printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet "${search[@]}"
 }
