@@ -27,6 +27,10 @@ struct Nvrtc {
     return nvrtc;
   }
 
+  /// NVRTC opens its built-ins by their bare name, and NVIDIA's wheels give it no path to them. The
+  /// loader then finds the copy that is loaded here.
+  Nvrtc() { Library::open("libnvrtc-builtins.so." + release()); }
+
   Library library = Library::open("libnvrtc.so.13");
 #define FUNCTION(member, name, ...) \
   Function<__VA_ARGS__> member = library.get<Function<__VA_ARGS__>>(#name)
@@ -45,6 +49,14 @@ struct Nvrtc {
 
   void check(int status) const {
     if (status != 0) fail("NVRTC failed with {}", error_text(status));
+  }
+
+  /// Such as "13.0".
+  std::string release() const {
+    int major = 0;
+    int minor = 0;
+    check(version(&major, &minor));
+    return fmt::format("{}.{}", major, minor);
   }
 
   std::string read(Program program, Function<Program, size_t*> measure,
@@ -66,12 +78,9 @@ std::vector<std::string> options_for(int architecture) {
 /// All that a binary depends on, besides its source and the options.
 const std::string& toolchain() {
   static const std::string text = [] {
-    int major = 0;
-    int minor = 0;
-    Nvrtc::loaded().check(Nvrtc::loaded().version(&major, &minor));
     std::string files;
     for (const auto& [name, content] : device_files()) files.append(name).append(content);
-    return fmt::format("NVRTC {}.{} on {}", major, minor, digest_of(files));
+    return fmt::format("NVRTC {} on {}", Nvrtc::loaded().release(), digest_of(files));
   }();
   return text;
 }
@@ -91,9 +100,11 @@ Binary compile_kernel(const Source& source, int architecture, const DiskCache& c
 
 }  // namespace
 
+void load_nvrtc() { Nvrtc::loaded(); }
+
 std::optional<std::string> nvrtc_problem() {
   try {
-    Nvrtc::loaded();
+    load_nvrtc();
     return std::nullopt;
   } catch (const Error& error) {
     return fmt::format(

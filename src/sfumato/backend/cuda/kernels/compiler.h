@@ -7,6 +7,9 @@
 
 namespace sfumato::cuda {
 
+/// Throws an Error with the name of the file that is missing.
+void load_nvrtc();
+
 /// Why NVRTC cannot be used, and how to install it; nothing if it can.
 std::optional<std::string> nvrtc_problem();
 
