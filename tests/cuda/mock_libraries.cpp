@@ -134,6 +134,9 @@ int multiply(Handle, Handle description, const void* alpha, const void* a_addres
   }
   std::optional<Place> bias;
   if (settings.one<int>(CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS) {
+    require(
+        settings.one<int>(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, -1) == Descriptor::of(d_layout).type,
+        "the bias is not in the type of the result");
     bias = {
         settings.one<void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER), d.dtype, {d.shape[1], 1}, {1, 0}};
   }

@@ -21,6 +21,7 @@
   X(CUBLAS_OP_N, 0)                                                     \
   X(CUBLAS_OP_T, 1)                                                     \
   X(CUBLASLT_EPILOGUE_BIAS, 4)                                          \
+  X(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, 26)                            \
   X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)                               \
   X(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                                   \
   X(CUBLASLT_MATMUL_DESC_TRANSA, 3)                                     \

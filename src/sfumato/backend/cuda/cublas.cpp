@@ -50,7 +50,10 @@ Owned description_of(const Gemm& gemm) {
   const auto operation = [](const View& x) { return is_row_major(x) ? CUBLAS_OP_N : CUBLAS_OP_T; };
   set(setter, description, CUBLASLT_MATMUL_DESC_TRANSA, operation(gemm.b));
   set(setter, description, CUBLASLT_MATMUL_DESC_TRANSB, operation(gemm.a));
-  if (gemm.bias) set(setter, description, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+  if (gemm.bias) {
+    set(setter, description, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(setter, description, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, data_type(gemm.bias->dtype));
+  }
   return description;
 }
 
