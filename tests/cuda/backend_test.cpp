@@ -297,6 +297,20 @@ TEST(CudaRoutines, GiveLibrariesTensorsPast2To31ElementsInPartsThatCoverThem) {
   EXPECT_EQ(done, rows.element_count());
 }
 
+TEST(CudaRoutines, GiveCublasNoMoreMatricesThanAGridHolds) {
+  const Tensor matrices = of({70'000, 3, 3});
+  int64_t done = 0;
+  for (const cuda::Call& call : routine_of(matmul(matrices, matrices)).calls) {
+    const auto& gemm = std::get<cuda::Gemm>(call);
+    EXPECT_LE(gemm.out.shape[0], 65'535);
+    for (const cuda::View* x : {&gemm.a, &gemm.b, &gemm.out}) {
+      EXPECT_EQ(x->address.offset, done * 3 * 3 * size_of(F16));
+    }
+    done += gemm.out.shape[0];
+  }
+  EXPECT_EQ(done, 70'000);
+}
+
 TEST(CudaRoutines, TheVaesAttentionNeedsLittleMemory) {
   const Tensor tokens = of({1, 1, 256 * 256, 512});  // All its scores would take 16 GiB.
   EXPECT_LT(routine_of(attention(tokens, tokens, tokens)).workspace_bytes, 100 << 20);

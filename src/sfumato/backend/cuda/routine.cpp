@@ -102,7 +102,9 @@ View RoutineBuilder::output(int index, DType dtype, const Strides& strides) {
 void RoutineBuilder::add(const Gemm& gemm) {
   for (const int axis : {0, 1}) {
     const int64_t length = gemm.out.shape[axis];
-    const int64_t part = longest_part(axis, {&gemm.out, &gemm.a, axis == 0 ? &gemm.b : &gemm.a});
+    const int64_t part =
+        axis == 0 ? std::min(longest_part(0, {&gemm.out, &gemm.a, &gemm.b}), kMostMatrices)
+                  : longest_part(1, {&gemm.out, &gemm.a});
     if (part == length) continue;
     for (int64_t start = 0; start < length; start += part) {
       add(part_of(gemm, axis, start, std::min(start + part, length)));
