@@ -164,7 +164,7 @@ void imitate_streams(cuda::Api& api) {
   };
   api.cuEventCreate = kMakeHandle;
   api.cuEventRecord = kSucceed;
-  api.cuEventElapsedTime = [](float* milliseconds, Handle, Handle) {
+  api.cuEventElapsedTime_v2 = [](float* milliseconds, Handle, Handle) {
     return give(milliseconds, 1);
   };
   api.load_kernels = [](std::span<const cuda::Source> sources, int) {

@@ -56,7 +56,7 @@ struct GemmAlgorithm {
   X(cuGraphExecDestroy, int(Handle)) \
   X(cuEventCreate, int(Handle*, unsigned)) \
   X(cuEventRecord, int(Handle, Handle)) \
-  X(cuEventElapsedTime, int(float*, Handle, Handle)) \
+  X(cuEventElapsedTime_v2, int(float*, Handle, Handle)) \
   X(cuModuleLoadData, int(Handle*, const void*)) \
   X(cuModuleGetFunction, int(Handle*, Handle, const char*)) \
   X(cuLaunchKernel, int(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \

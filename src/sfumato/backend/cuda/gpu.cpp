@@ -122,7 +122,7 @@ float Gpu::milliseconds(const std::function<void()>& work) {
   check(api_.cuEventRecord(events_[1], stream_));
   check(api_.cuStreamSynchronize(stream_));
   float elapsed = 0;
-  check(api_.cuEventElapsedTime(&elapsed, events_[0], events_[1]));
+  check(api_.cuEventElapsedTime_v2(&elapsed, events_[0], events_[1]));
   return elapsed;
 }
 
