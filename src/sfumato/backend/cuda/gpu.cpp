@@ -113,7 +113,11 @@ void Gpu::launch(const Launch& launch, const Arguments& arguments) {
   found->second(launch, arguments, fault_, stream_);
 }
 
-void Gpu::refuse_recording() const { require(!is_recording_, "this step needs the host"); }
+void Gpu::refuse_recording() {
+  if (!is_recording_) return;
+  needs_host_ = true;
+  fail("this step needs the host");
+}
 
 float Gpu::milliseconds(const std::function<void()>& work) {
   work();  // Loads the kernel, and fills the cache as the step before it would.
@@ -241,12 +245,17 @@ std::shared_ptr<void> Gpu::capture(const std::function<void()>& work) {
 std::function<void()> Gpu::record(const std::function<void()>& work) {
   if (is_switched_off("SFUMATO_CUDA_GRAPHS")) return {};
   const Turn turn(*this);
+  needs_host_ = false;
   try {
     return [this, executable = capture(work)] {
       const Turn replaying(*this);
       check(api_.cuGraphLaunch(executable.get(), stream_));
     };
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (!needs_host_) {
+      fmt::println(stderr, "sfumato: a step will be slower, with no CUDA graph, since {}",
+                   error.what());
+    }
     return {};  // The work is then done directly, which raises any fault of its own again.
   }
 }

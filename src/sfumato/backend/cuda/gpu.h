@@ -37,7 +37,7 @@ class Gpu final : public Device {
   void launch(const Launch& launch, const Arguments& arguments);
 
   /// Keeps the plan that is running out of recordings, for work that a replay would not repeat.
-  void refuse_recording() const;
+  void refuse_recording();
 
   /// The number of the fastest of `count` ways to do one thing, found by running each several times
   /// and then kept on disk under `key`. A way that throws is out.
@@ -80,6 +80,7 @@ class Gpu final : public Device {
   std::array<Handle, 2> events_{};
   std::byte* fault_ = nullptr;  ///< Where kernels leave the code of an error.
   bool is_recording_ = false;
+  bool needs_host_ = false;  ///< Whether `refuse_recording` ended the last recording.
   std::set<Source> announced_;
   std::map<Source, Launcher> launchers_;
 };
