@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # on_gpu.sh test|bench [ARGUMENTS]: the checks that need a GPU, from a checkout or from the bundle.
-# Without one they are skipped, and the exit status is 77.
+# If any is skipped and none fails, the exit status is 77.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -14,6 +14,10 @@ fi
 export PYTHONPATH=$PWD/packages:$PWD/tests/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 
 if ! problem=$(build/bin/sfumato generate fox --model starter --device cuda --dry-run 2>&1); then
+  if [[ $problem != *"cuda cannot be used"* ]]; then
+    echo "FAILED: planning a job for the GPU: $problem" >&2
+    exit 1
+  fi
   echo "SKIPPED, and not passed: ${problem#sfumato: }" >&2
   exit 77
 fi
@@ -21,6 +25,7 @@ fi
 if [[ ${1:-} == bench ]]; then exec python3 -m bench.cuda "${@:2}"; fi
 
 failed=()
+skipped=()
 check() { "${@:2}" || failed+=("$1"); }
 check "the op table and replay" build/bin/cuda_tests --gtest_brief=1 --gtest_filter='*Gpu.*/Real*'
 if type -P compute-sanitizer >/dev/null; then
@@ -29,11 +34,17 @@ if type -P compute-sanitizer >/dev/null; then
       --error-exitcode 1 build/bin/cuda_tests --gtest_brief=1 --gtest_filter='Gpu.*/Real'
   done
 else
-  echo "SKIPPED, and not passed: compute-sanitizer is not on PATH" >&2
+  skipped+=("compute-sanitizer is not on PATH")
 fi
-check "the comparison with PyTorch" python3 -m pytest -rs tests/python/test_on_gpu.py "${@:2}"
+if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
+  check "the comparison with PyTorch" python3 -m pytest -rs tests/python/test_on_gpu.py "${@:2}"
+else
+  skipped+=("the comparison with PyTorch needs one that is built for CUDA")
+fi
 
+for reason in "${skipped[@]}"; do echo "SKIPPED, and not passed: $reason" >&2; done
 if ((${#failed[@]} > 0)); then
   printf 'FAILED: %s\n' "${failed[@]}" >&2
   exit 1
 fi
+((${#skipped[@]} == 0)) || exit 77
