@@ -10,7 +10,8 @@ Selection Api::selection() const {
 void Api::select(Selection selection) {
   const Order order = order_for(selection);
   order.request.check();
-  const ModelConfig config = opener.config(order.files.model);
+  const ModelConfig config = order.files.vae ? DiffusionModel(opener.open(order.files)).config
+                                             : opener.config(order.files.model);
   for (const ClipConfig& encoder : config.text_encoders) {
     check_range<int64_t>("--clip-skip", selection.clip_skip, 1, encoder.num_hidden_layers);
   }

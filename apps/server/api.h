@@ -27,7 +27,8 @@ class Api {
 
   Selection selection() const;
 
-  /// Throws, and changes nothing, unless its model can be opened and has the clip skip's layer.
+  /// Throws, and changes nothing, unless its model opens with its VAE and has the clip skip's
+  /// layer.
   void select(Selection selection);
 
   /// An order for what `selection` names, with nothing to draw yet.

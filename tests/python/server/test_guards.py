@@ -16,6 +16,7 @@ import program
 import pytest
 import requests
 import webuiapi
+from safetensors.torch import load_file, save_file
 from serving import encoded, png, serve
 
 from .common import A1111, TXT2IMG, connect, images_of, on, refusal, txt2img
@@ -208,6 +209,24 @@ def test_a_clip_skip_that_the_model_lacks_is_not_selected(server):
         assert server.get(options).json()["CLIP_stop_at_last_layers"] == 1
     assert server.post(options, {"CLIP_stop_at_last_layers": 2}).ok
     assert images_of(txt2img(server))
+
+
+def test_a_damaged_vae_is_not_selected(library, tmp_path):
+    for name in ("whole", "cut", "lacking"):
+        shutil.copytree(library / "base/vae", tmp_path / "vae" / name)
+    [whole] = (tmp_path / "vae/whole").glob("*.safetensors")
+    (tmp_path / "vae/cut" / whole.name).write_bytes(whole.read_bytes()[:-100])
+    tensors = load_file(whole)
+    del tensors["decoder.conv_out.bias"]
+    save_file(tensors, tmp_path / "vae/lacking" / whole.name)
+
+    options = "/sdapi/v1/options"
+    with serve("--model", library / "base", "--models", tmp_path, "--threads", 1) as server:
+        for name in ("cut", "lacking"):
+            assert refusal(server.post(options, {"sd_vae": name}))
+            assert server.get(options).json()["sd_vae"] == "Automatic"
+        assert server.post(options, {"sd_vae": "whole"}).ok
+        assert images_of(txt2img(server))
 
 
 def test_a_request_that_mixes_up_the_apis_is_told_so(server):
