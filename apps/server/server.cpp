@@ -1,9 +1,6 @@
 #include "server.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-
-#include <cerrno>
 
 #include "api.h"
 #include "http_server.h"
@@ -144,10 +141,9 @@ Server::Server(const ServerOptions& options) {
     check_writable_folder(options.data);  // Else a picture would be lost once it was drawn.
     make_folders(options.data);
     // A server knows only of its own pictures and turns, so it could delete a run that another
-    // trains. Other failures mean a disk with no locks.
+    // trains.
     const File& folder = locked_data_.emplace(options.data, O_RDONLY | O_DIRECTORY);
-    require(flock(folder.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
-            "another server is using {}", options.data.string());
+    require(folder.try_lock(), "another server is using {}", options.data.string());
   } catch (const Error& error) {
     fail("{}: pass another folder to --data", error.what());
   }

@@ -1,6 +1,7 @@
 #include "sfumato/formats/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -124,6 +125,10 @@ void File::truncate(int64_t size) const {
 
 void File::sync() const {
   if (fsync(descriptor_) != 0) cannot("write", name_);
+}
+
+bool File::try_lock() const {
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
 std::string read_file(const fs::path& file, int64_t max_bytes) {

@@ -31,6 +31,10 @@ class File {
   /// Returns when what was written is on the disk.
   void sync() const;
 
+  /// Takes the file's lock, until it is closed or the process ends. False only if another holds
+  /// that: a file system with no locks keeps nobody out.
+  [[nodiscard]] bool try_lock() const;
+
  private:
   std::filesystem::path name_;
   int descriptor_;

@@ -1,5 +1,6 @@
 #include "sfumato/formats/files.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <atomic>
@@ -91,6 +92,16 @@ TEST_F(Files, ANewFileNeedsAFreeName) {
   check_new_file(folder / "new.onnx");
   EXPECT_REFUSAL(check_new_file(write("old.onnx", "old")), "old.onnx exists already");
   EXPECT_REFUSAL(check_new_file(folder / "old.onnx/new.onnx"), "Not a directory");
+}
+
+TEST_F(Files, ALockKeepsOthersOutUntilItsFileIsClosed) {
+  const File second(folder / "lock", O_RDWR | O_CREAT);
+  {
+    const File first(folder / "lock", O_RDWR);
+    EXPECT_TRUE(first.try_lock());
+    EXPECT_FALSE(second.try_lock());
+  }
+  EXPECT_TRUE(second.try_lock());
 }
 
 TEST_F(Files, Sha256MatchesTheStandardsExamples) {
