@@ -72,7 +72,9 @@ std::string shell_word(std::string_view text) {
 std::string generate_command(const TrainOptions& options, const FinetuneSummary& job) {
   const FinetuneRequest& request = options.request;
   const bool is_whole = request.method == Method::Full;
-  std::string words = "--model " + shell_word(is_whole ? request.output.string() : options.model);
+  // The bare word would mean the model that comes with the program.
+  const std::string folder = request.output == "starter" ? "./starter" : request.output.string();
+  std::string words = "--model " + shell_word(is_whole ? folder : options.model);
   if (!is_whole) {
     words += request.method == Method::Embedding ? " --embedding " : " --lora ";
     words += shell_word(job.result.string());
