@@ -1,5 +1,6 @@
 #include "autoencoder.h"
 
+#include <algorithm>
 #include <random>
 
 #include "sfumato/compiler/compile.h"
@@ -64,11 +65,11 @@ Tensor random_crops(const std::vector<float>& pixels, Crops crops, std::mt19937&
 /// square is 1. An error then costs the picture about as much in any channel, so the UNet's loss
 /// spends its effort where it shows. What the VAE reconstructs does not change.
 void balance_latents(const Tensor& images, const std::filesystem::path& file) {
-  constexpr int64_t kSample = 64;
+  const int64_t count = std::min<int64_t>(64, images.size(0));
   TensorMap tensors = read_safetensors(file);
   const VaeEncoder encoder(Weights::load(file, "vae"), vae_config());
   const auto [centre, log_variance] =
-      encoder(take(images, 0, arange(kSample) * (images.size(0) / kSample)));
+      encoder(take(images, 0, arange(count) * (images.size(0) / count)));
   const auto per_channel = [](const Tensor& x) { return reshape(x, {-1, 1, 1}); };
   const Tensor precision = 1 / mean(exp(log_variance / 2), {0, 2, 3});
   const Tensor scale = precision / sqrt(mean(square(centre * per_channel(precision))));
