@@ -176,6 +176,13 @@ def test_other_kinds_of_model_are_named(tmp_path, changes, words):
     assert words in files.refusal("generate", "fox", "--model", file)
 
 
+def test_a_unet_with_no_blocks_is_refused(tmp_path):
+    kept = (f"{files.UNET}input_blocks.0.", f"{files.UNET}time_embed.")
+    shapes = {key: shape for key, shape in shapes_of(SD1).items() if key.startswith(kept)}
+    file = files.write_sparse(tmp_path / "model", shapes)
+    assert "has no down blocks" in files.refusal("generate", "fox", "--model", file)
+
+
 def test_a_missing_last_layer_does_not_make_a_smaller_model(tmp_path):
     shapes = {key: shape for key, shape in shapes_of(SD1).items() if ".layers.11." not in key}
     problem = files.inspect(files.write_sparse(tmp_path / "model", shapes))["problem"]

@@ -138,6 +138,7 @@ UNetConfig infer_unet(const Shapes& shapes) {
                      .up_block_attention = {},
                      .layers_per_block = {}};
   const int64_t levels = shapes.count("down_blocks");
+  require(levels > 0, "{} has no down blocks: download the whole checkpoint", shapes.origin());
   for (int64_t level = 0; level < levels; ++level) {
     const std::string block = fmt::format("down_blocks.{}", level);
     unet.block_out_channels.push_back(shapes.size(block + ".resnets.0.conv1.weight", 0));
