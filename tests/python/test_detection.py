@@ -143,6 +143,12 @@ def test_each_mark_of_the_prediction(tmp_path, recipe, marks, prediction, eviden
         assert report["size"] == {"v": "768x768", "eps": "512x512"}[prediction]
 
 
+def test_a_yaml_file_may_be_in_utf16(tmp_path):
+    file = files.write_sparse(tmp_path / "model.safetensors", shapes_of(SD1))
+    file.with_suffix(".yaml").write_text(YAML + "    parameterization: v\r\n", encoding="utf-16")
+    assert files.inspect(file)["prediction"] == "v"
+
+
 def test_the_decision_is_printed_and_can_be_overridden(tmp_path):
     file = files.write_sparse(tmp_path / "model.safetensors", shapes_of(SD2), values=SPREAD)
     result = program.run_generate(file, "fox", dry_run=True, prediction="eps", max_memory="20G")

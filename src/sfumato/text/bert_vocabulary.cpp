@@ -11,6 +11,7 @@ namespace sfumato {
 namespace {
 
 constexpr size_t kMaxWordCharacters = 100;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// A punctuation mark, or else all up to the next one or the next space.
 size_t word_length(std::string_view text) {

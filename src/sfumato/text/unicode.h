@@ -5,8 +5,6 @@
 
 namespace sfumato {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
 /// The classes that tokenizers split text by.
 enum class CharacterClass : char { Letter, Number, Space, Other };
 

@@ -1,8 +1,7 @@
 #include "sfumato/diffusion/sources/sidecar.h"
 
 #include "sfumato/core/strings.h"
-#include "sfumato/formats/files.h"
-#include "sfumato/text/unicode.h"
+#include "sfumato/formats/text_file.h"
 
 namespace sfumato {
 namespace {
@@ -17,8 +16,7 @@ Sidecar::Sidecar(const std::filesystem::path& weights) {
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(file, ignored)) continue;
     name_ = file.filename();
-    text_ = read_file(file, kMaxBytes);
-    if (text_.starts_with(kByteOrderMark)) text_.erase(0, kByteOrderMark.size());
+    text_ = read_text_file(file, kMaxBytes);
     std::erase_if(text_, [](char c) { return c == '"' || c == '\''; });
     return;
   }
