@@ -82,7 +82,10 @@ OpenTransport* load_mpi() {
     fail("Open MPI cannot be loaded ({}): install it, or add its folder to LD_LIBRARY_PATH",
          dlerror());
   }
-  return reinterpret_cast<OpenTransport*>(dlsym(module, "sfumato_open_transport"));
+  void* entry = dlsym(module, "sfumato_open_transport");
+  require(entry != nullptr, "{} is not Sfumato's MPI module: build or install Sfumato again",
+          file.string());
+  return reinterpret_cast<OpenTransport*>(entry);
 }
 
 std::string rank_and_host(int rank) {
