@@ -242,12 +242,7 @@ class TrainingJob::State {
     summary_.memory =
         JobMemory::fit(plan, request_.start_from ? 0 : weight_bytes(), request_.max_memory);
     summary_.memory.check([](const std::string&) { return "a smaller --batch"; });
-    // The leanest steps may fit the budget and not the margin that was aimed for.
-    if (trainer_->memory().peak() > options.memory_budget) {
-      options.memory_budget.reset();
-      options.recompute = trainer_->recomputed();
-      trainer_.emplace(task(), options);
-    }
+    trainer_->lift_budget();
   }
 
   TrainingRequest request_;

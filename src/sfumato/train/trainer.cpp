@@ -382,6 +382,7 @@ Trainer::Trainer(TrainingTask task, TrainingOptions options)
 Trainer::~Trainer() = default;
 
 const TrainingMemory& Trainer::memory() const { return job_->step.memory(); }
+void Trainer::lift_budget() { job_->options.memory_budget.reset(); }
 int Trainer::recomputed() const { return job_->step.recomputed(); }
 int64_t Trainer::step() const { return job_->state.step; }
 TensorMap Trainer::weights() const { return job_->step.update().weights(); }

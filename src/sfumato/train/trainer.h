@@ -31,6 +31,10 @@ class Trainer {
   /// name a better way out check first.
   const TrainingMemory& memory() const;
 
+  /// Lets `run` take `memory()` even if that is over the budget, for a caller that left a margin
+  /// in the budget and has found that the leanest plans fit without it.
+  void lift_budget();
+
   /// The most checkpoints that any of the plans computes again.
   int recomputed() const;
 

@@ -218,6 +218,17 @@ TEST_P(TrainingMemoryInMode, RecomputesAsLittleAsFitsTheBudget) {
   EXPECT_NEAR(measure(toy, run), 0.98, 0.03);
 }
 
+TEST_P(TrainingMemoryInMode, RunsItsLeanestPlansOnceTheBudgetIsLifted) {
+  const Toy toy{.width = 32, .sides = {24, 32, 28}};
+  TrainingOptions run = options_in_mode();
+  run.memory_budget = 1;
+  Trainer trainer(toy.task(), run);
+  EXPECT_GT(trainer.recomputed(), 0);
+  trainer.lift_budget();
+  trainer.run();
+  EXPECT_EQ(trainer.step(), run.steps);
+}
+
 TEST_P(TrainingMemoryInMode, AnImpossibleBudgetIsRefusedWithNothingAllocated) {
   TrainingOptions run = options_in_mode();
   run.memory_budget = 1 << 20;

@@ -134,12 +134,7 @@ class FinetuneJob::State {
     summary_.memory =
         JobMemory::fit([&](int64_t room) { return plan(room); }, added_bytes_, request_.max_memory);
     summary_.memory.check([&](const std::string& phase) { return economy(phase); });
-    // The leanest steps may fit the budget and not the margin that was aimed for.
-    if (trainer_->memory().peak() > settings_.training.memory_budget) {
-      settings_.training.memory_budget.reset();
-      settings_.training.recompute = trainer_->recomputed();
-      trainer_.emplace(task(), settings_.training);
-    }
+    trainer_->lift_budget();
   }
 
   JobMemory::Phases plan(int64_t room) {
