@@ -9,6 +9,7 @@
 #include "sfumato/ocr/model_file.h"
 #include "sfumato/ocr/pictures.h"
 #include "sfumato/ops/training_mode.h"
+#include "sfumato/train/job_options.h"
 #include "sfumato/train/parallel/process_group.h"
 #include "sfumato/train/run_folder.h"
 #include "sfumato/train/trainer.h"
@@ -29,26 +30,16 @@ OptimizerOptions optimizer_of(const TrainingRequest& request) try {
   fail("{}, muon", error.what());
 }
 
-DType product_type(Precision precision) {
-  if (precision == Precision::F16) return DType::F16;
-  if (precision == Precision::BF16) return DType::BF16;
-  require(precision == Precision::Auto || precision == Precision::F32,
-          "training computes in f32, f16 or bf16, not {}", precision);
-  return DType::F32;
-}
-
 TrainingOptions options_of(const TrainingRequest& request) {
-  const bool decays = request.decay != Decay::Constant;
+  const RateSchedule rate = {
+      .peak = request.peak_rate(), .warmup_steps = request.warmup_steps, .decay = request.decay};
   return {.folder = request.output,
           .steps = request.steps,
           .optimizer = optimizer_of(request),
-          .rate = {.peak = request.peak_rate(),
-                   .warmup_steps = request.warmup_steps,
-                   .decay = request.decay,
-                   .decay_end = decays ? request.decay_steps.value_or(request.steps) : 0},
+          .rate = rate_for_run(rate, request.decay_steps, request.steps),
           .accumulation = request.accumulation,
           .max_gradient_norm = request.max_gradient_norm,
-          .precision = product_type(request.precision),
+          .precision = mixed_type(request.precision),
           .save_every_steps = request.save_every};
 }
 
@@ -121,11 +112,9 @@ void TrainingRequest::check() const {
           "--validate-every and --save-every cannot be negative");
   require(!decay_steps || decay != Decay::Constant,
           "--decay-steps is for a rate that falls: pass --schedule too");
-  options_of(*this).rate.check();
-  if (decay_steps && *decay_steps < steps) {
-    fail("the rate would be 0 for the last {} steps: pass --steps {} or a larger --decay-steps",
-         steps - *decay_steps, *decay_steps);
-  }
+  require(precision != Precision::Int16 && precision != Precision::Int8,
+          "training computes in f32, f16 or bf16, not {}", precision);
+  options_of(*this);  // Checks the optimizer and the rate.
 }
 
 class TrainingJob::State {

@@ -4,6 +4,7 @@
 #include "sfumato/core/error.h"
 #include "sfumato/diffusion/finetune/monitor.h"
 #include "sfumato/diffusion/settings.h"
+#include "sfumato/train/job_options.h"
 #include "sfumato/train/resuming.h"
 
 namespace sfumato {
@@ -82,36 +83,24 @@ Precision precision_of(const FinetuneRequest& request) {
       .value_or(fastest == Precision::F16 ? Precision::BF16 : fastest);
 }
 
-DType mixed_type(Precision precision) {
-  return precision == Precision::F16    ? DType::F16
-         : precision == Precision::BF16 ? DType::BF16
-                                        : DType::F32;
-}
-
 TrainingOptions training_options(const FinetuneRequest& request, bool has_class_batches) {
   const Recipe recipe = published_recipe(request.method);
   const bool finds_its_rate = std::holds_alternative<ProdigyOptions>(request.optimizer);
   const int64_t steps = request.steps.value_or(recipe.steps);
-  const bool decays = request.decay != Decay::Constant;
-  TrainingOptions options = {
-      .folder = request.output,
-      .steps = steps,
-      .optimizer = request.optimizer,
-      .rate = {.peak = request.rate.value_or(finds_its_rate ? 1 : recipe.rate),
-               .warmup_steps = request.warmup_steps,
-               .decay = request.decay,
-               .decay_end = decays ? request.decay_steps.value_or(steps) : 0},
-      .accumulation = request.accumulation * (has_class_batches ? 2 : 1),
-      .max_gradient_norm = request.max_gradient_norm,
-      .ema_decay = request.ema_decay,
-      .precision = mixed_type(request.precision),
-      .eager = request.eager,
-      .recompute = request.recompute,
-      .save_every_steps = request.save_every};
-  options.rate.check();
-  require(!decays || steps <= options.rate.decay_end,
-          "the rate would be 0 for the last {} steps: pass --steps {} or a larger --decay-steps",
-          steps - options.rate.decay_end, options.rate.decay_end);
+  const RateSchedule rate = {.peak = request.rate.value_or(finds_its_rate ? 1 : recipe.rate),
+                             .warmup_steps = request.warmup_steps,
+                             .decay = request.decay};
+  TrainingOptions options = {.folder = request.output,
+                             .steps = steps,
+                             .optimizer = request.optimizer,
+                             .rate = rate_for_run(rate, request.decay_steps, steps),
+                             .accumulation = request.accumulation * (has_class_batches ? 2 : 1),
+                             .max_gradient_norm = request.max_gradient_norm,
+                             .ema_decay = request.ema_decay,
+                             .precision = mixed_type(request.precision),
+                             .eager = request.eager,
+                             .recompute = request.recompute,
+                             .save_every_steps = request.save_every};
   if (request.weight_decay) {
     std::visit([&](auto& rule) { rule.weight_decay = *request.weight_decay; }, options.optimizer);
   }
