@@ -6,12 +6,10 @@
 #include "sfumato/core/interrupt.h"
 #include "sfumato/ops/ops.h"
 #include "sfumato/optim/clipping.h"
+#include "sfumato/train/tensor_groups.h"
 
 namespace sfumato {
 namespace {
-
-/// A chunk's weights hold at most this much, unless one alone holds more.
-constexpr int64_t kChunkBytes = int64_t{4} << 20;
 
 /// Makes calls that an interrupt cannot stop, and asks for it again when it goes. A compiled
 /// function assigns nothing until it ends, so one that is interrupted can just be called again.
@@ -69,13 +67,9 @@ WeightUpdate::WeightUpdate(Trainables weights, NamedVariables model_state,
     }
     remember(state_, "state/" + name, variable);
   }
-  for (size_t begin = 0, end = 0; begin < weights_.size(); begin = end) {
-    for (int64_t bytes = 0; end < weights_.size(); ++end) {
-      bytes += weights_[end].weight.type().bytes();
-      if (bytes > kChunkBytes && end > begin) break;
-    }
-    const auto function = [this, begin](const Tensors& inputs) {
-      update(begin, inputs);
+  for (const auto& [begin, end] : tensor_groups(types(0, weights_.size(), 0))) {
+    const auto function = [this, first = begin](const Tensors& inputs) {
+      update(first, inputs);
       return Tensors{};
     };
     chunks_.push_back({begin, end, plan(function, types(begin, end, 2), arena)});

@@ -12,12 +12,10 @@
 #include "sfumato/formats/sha256.h"
 #include "sfumato/ops/ops.h"
 #include "sfumato/ops/shared_batch.h"
+#include "sfumato/train/tensor_groups.h"
 
 namespace sfumato {
 namespace {
-
-/// A bucket holds at most this much, unless one tensor alone holds more.
-constexpr int64_t kBucketBytes = int64_t{4} << 20;
 
 TensorTypes own_types(TensorTypes types, const ProcessGroup& group) {
   const TensorTypes whole = types;
@@ -75,12 +73,8 @@ TrainingTask with_own_rows(TrainingTask task, const ProcessGroup& group) {
 void sum_in_buckets(Tensors& tensors, ProcessGroup& group) {
   if (group.size() == 1) return;
   const SharedBatch shared(group, full({}, 0));
-  for (auto begin = tensors.begin(), end = begin; begin != tensors.end(); begin = end) {
-    for (int64_t bytes = 0; end != tensors.end(); ++end) {
-      bytes += end->type().bytes();
-      if (bytes > kBucketBytes && end != begin) break;
-    }
-    sum_bucket({begin, end});
+  for (const auto& [begin, end] : tensor_groups(types_of(tensors))) {
+    sum_bucket(std::span(tensors).subspan(begin, end - begin));
   }
 }
 
@@ -93,7 +87,7 @@ BucketMemory bucket_memory(const TensorTypes& types, const ProcessGroup& group) 
     largest = std::max(largest, type.bytes());
   }
   // The channel keeps a piece. MPI's copy of it passes, as do a bucket and its sums.
-  const int64_t bucket = std::min(total, kBucketBytes);
+  const int64_t bucket = std::min(total, kGroupBytes);
   return {.kept = bucket, .passing = bucket + std::max(2 * bucket, largest)};
 }
 
