@@ -11,8 +11,6 @@
 namespace sfumato {
 namespace {
 
-constexpr int64_t kColours = 3;
-
 uint8_t to_byte(float value) {
   return static_cast<uint8_t>(std::nearbyint(std::clamp(value / 2 + 0.5F, 0.0F, 1.0F) * 255));
 }

@@ -8,8 +8,6 @@
 namespace sfumato {
 namespace {
 
-constexpr int64_t kColours = 3;
-
 /// The pixels from a corner on, from -1 to 1, as a tensor [1, H, W, 3].
 Tensor read_tile(const Image& image, const Mask* hidden, int64_t left, int64_t top,
                  const TensorType& type) {

@@ -14,7 +14,6 @@ namespace {
 constexpr int64_t kNoiseSide = 8;
 constexpr int64_t kSide = 16;
 
-constexpr int64_t kColours = 3;
 constexpr int kSweeps = 50;
 
 /// [positions, C + 1]: each position's channels, and a one.

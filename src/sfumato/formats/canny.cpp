@@ -11,8 +11,6 @@
 namespace sfumato {
 namespace {
 
-constexpr int64_t kColours = 3;
-
 struct Gradient {
   int magnitude() const { return std::abs(across) + std::abs(down); }
 

@@ -8,6 +8,9 @@
 
 namespace sfumato {
 
+/// Red, green and blue.
+inline constexpr int64_t kColours = 3;
+
 /// 8-bit sRGB.
 struct Image {
   int64_t width = 0;

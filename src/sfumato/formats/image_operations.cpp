@@ -11,8 +11,6 @@
 namespace sfumato {
 namespace {
 
-constexpr int kColours = 3;
-
 /// A chain that starts from the picture's own memory.
 template <Picture T>
 VipsChain chain_on(const T& picture) {

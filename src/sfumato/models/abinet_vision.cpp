@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "sfumato/autodiff/checkpoint.h"
+#include "sfumato/formats/image.h"
 #include "sfumato/ops/ops.h"
 
 namespace sfumato {
 namespace {
 
-constexpr int64_t kColours = 3;
 constexpr int kKeyLevels = 4;
 
 /// [N, C, H, W] as [N, H W, C].

@@ -10,7 +10,6 @@
 namespace sfumato {
 namespace {
 
-constexpr int64_t kChannels = 3;
 constexpr int64_t kMaxSide = 8192;
 /// From this size up, ConvNeXt's processor stretches a picture and crops nothing.
 constexpr int64_t kStretchedSide = 384;
@@ -59,24 +58,24 @@ ImagePreprocessor ImagePreprocessor::from(const Config& config) {
   } else {
     config.unsupported(type_key);
   }
-  result.mean = config.per_block("image_mean", 0.5F, kChannels);
-  result.deviation = config.per_block("image_std", 0.5F, kChannels);
+  result.mean = config.per_block("image_mean", 0.5F, kColours);
+  result.deviation = config.per_block("image_std", 0.5F, kColours);
   if (!(std::ranges::min(result.deviation) > 0)) config.invalid("image_std", "positive");
   return result;
 }
 
 Tensor ImagePreprocessor::operator()(const std::vector<std::filesystem::path>& files) const {
   std::vector<float> values;
-  values.reserve(files.size() * kChannels * size.height * size.width);
+  values.reserve(files.size() * kColours * size.height * size.width);
   for (const std::filesystem::path& file : files) {
     const Image image = read_fitted(file, shortest_edge, size);
-    for (size_t channel = 0; channel < kChannels; ++channel) {
-      for (size_t i = channel; i < image.pixels.size(); i += kChannels) {
+    for (size_t channel = 0; channel < kColours; ++channel) {
+      for (size_t i = channel; i < image.pixels.size(); i += kColours) {
         values.push_back((image.pixels[i] / 255.F - mean.at(channel)) / deviation.at(channel));
       }
     }
   }
-  return Tensor::from(values, {std::ssize(files), kChannels, size.height, size.width});
+  return Tensor::from(values, {std::ssize(files), kColours, size.height, size.width});
 }
 
 }  // namespace sfumato

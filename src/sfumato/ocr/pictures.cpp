@@ -8,8 +8,6 @@
 namespace sfumato::ocr {
 namespace {
 
-constexpr int kColours = 3;
-
 /// The perspective that takes the unit square to four corners (Heckbert 1989, "Fundamentals of
 /// Texture Mapping and Image Warping").
 class Projection {

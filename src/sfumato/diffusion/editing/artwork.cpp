@@ -14,8 +14,6 @@
 namespace sfumato {
 namespace {
 
-constexpr int64_t kColours = 3;
-
 int64_t rgb_bytes(ImageSize size) { return size.width * size.height * kColours; }
 
 Box all_of(ImageSize size) { return {0, 0, size.width, size.height}; }
