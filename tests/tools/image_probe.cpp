@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
     write_file_atomically(out, fmt::format("{}\n{}", size_of(picture), values));
   };
   if (command == "mask") write(read_mask(in));
-  if (command == "depth") write(read_depth_map(in));
+  if (command == "depth") write(decode_depth_map(read_file(in), in.string()));
   if (command == "feather") write(feather(read_mask(in), std::stod(argument)));
   if (command == "resize") write(resize(read_image(in), ImageSize::parse(argument)));
   if (command == "canny") write(canny(read_image(in)));

@@ -290,8 +290,4 @@ Mask read_mask(const std::filesystem::path& file) {
   return decode_mask(read_file(file), file.string());
 }
 
-DepthMap read_depth_map(const std::filesystem::path& file) {
-  return decode_depth_map(read_file(file), file.string());
-}
-
 }  // namespace sfumato

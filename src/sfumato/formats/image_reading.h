@@ -58,6 +58,5 @@ DepthMap decode_depth_map(std::string_view bytes, std::string_view name);
 
 Image read_image(const std::filesystem::path& file);
 Mask read_mask(const std::filesystem::path& file);
-DepthMap read_depth_map(const std::filesystem::path& file);
 
 }  // namespace sfumato
