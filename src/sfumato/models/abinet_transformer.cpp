@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "sfumato/autodiff/checkpoint.h"
+#include "sfumato/models/blocks.h"
 #include "sfumato/ops/ops.h"
 
 namespace sfumato {
@@ -37,13 +38,11 @@ AbinetLayer::AbinetLayer(const Weights& weights, const AbinetConfig& config, Kin
 
 Tensor AbinetLayer::operator()(const Tensor& x, const Tensor& memory, const Tensor& mask) const {
   const Scope scope(path_);
-  const auto by_head = [&](const Tensor& rows) {
-    return transpose(reshape(rows, {rows.size(0), rows.size(1), heads_, -1}), 1, 2);
-  };
+  const auto by_head = [&](const Tensor& rows) { return split_heads(rows, heads_); };
   return checkpoint([&] {
     Tensor h = dropout_.attention(by_head(query_(x)), by_head(key_(memory)),
                                   by_head(value_(memory)), mask);
-    h = attention_norm_(dropout_(attention_output_(reshape(transpose(h, 1, 2), x.shape()))) + x);
+    h = attention_norm_(dropout_(attention_output_(join_heads(h))) + x);
     return output_norm_(dropout_(output_(relu(intermediate_(h)))) + h);
   });
 }

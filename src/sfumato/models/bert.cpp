@@ -4,6 +4,7 @@
 
 #include "sfumato/autodiff/checkpoint.h"
 #include "sfumato/formats/weight_file.h"
+#include "sfumato/models/blocks.h"
 #include "sfumato/models/config_reading.h"
 #include "sfumato/ops/ops.h"
 
@@ -116,12 +117,10 @@ Bert::Block::Block(const Weights& weights, const BertConfig& config)
 
 Tensor Bert::Block::operator()(const Tensor& x, const Tensor& mask) const {
   const Scope scope(path);
-  const auto by_head = [&](const Linear& projection) {
-    return transpose(reshape(projection(x), {x.size(0), x.size(1), heads, -1}), 1, 2);
-  };
+  const auto by_head = [&](const Linear& projection) { return split_heads(projection(x), heads); };
   return checkpoint([&] {
     Tensor h = attention_dropout.attention(by_head(query), by_head(key), by_head(value), mask);
-    h = attention_norm(dropout(attention_output(reshape(transpose(h, 1, 2), x.shape()))) + x);
+    h = attention_norm(dropout(attention_output(join_heads(h))) + x);
     return output_norm(dropout(output(gelu(intermediate(h)))) + h);
   });
 }

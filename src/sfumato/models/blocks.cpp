@@ -26,13 +26,18 @@ Tensor to_image(const Tensor& tokens, const Tensor& like) {
   return reshape(transpose(tokens), {tokens.size(0), tokens.size(2), like.size(2), like.size(3)});
 }
 
+Tensor split_heads(const Tensor& tokens, int64_t heads) {
+  return transpose(reshape(tokens, {tokens.size(0), tokens.size(1), heads, -1}), 1, 2);
+}
+
+Tensor join_heads(const Tensor& x) {
+  return reshape(transpose(x, 1, 2), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+}
+
 Tensor multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                             int64_t heads, bool causal) {
-  const auto by_head = [heads](const Tensor& x) {
-    return transpose(reshape(x, {x.size(0), x.size(1), heads, -1}), 1, 2);
-  };
-  const Tensor attended = attention(by_head(query), by_head(key), by_head(value), causal);
-  return reshape(transpose(attended, 1, 2), query.shape());
+  return join_heads(attention(split_heads(query, heads), split_heads(key, heads),
+                              split_heads(value, heads), causal));
 }
 
 Conv2d downsampler(const Weights& block, int64_t channels, int64_t padding) {

@@ -2,7 +2,7 @@
 
 #include "sfumato/nn/layers.h"
 
-// The parts that the UNet, the VAE and the text encoder share.
+// The parts that several models share.
 
 namespace sfumato {
 
@@ -17,6 +17,10 @@ Tensor to_tokens(const Tensor& image);
 
 /// [B, H W, C] as [B, C, H, W], with the height and width of `like`.
 Tensor to_image(const Tensor& tokens, const Tensor& like);
+
+/// Tokens [B, L, C] as [B, heads, L, C / heads], and back.
+Tensor split_heads(const Tensor& tokens, int64_t heads);
+Tensor join_heads(const Tensor& x);
 
 /// Attention between tokens [B, L, C] whose channels are `heads` heads side by side.
 Tensor multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
