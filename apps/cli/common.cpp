@@ -16,11 +16,6 @@ void use_threads(std::string_view text) {
   set_thread_count(threads);
 }
 
-Prediction parse_prediction(std::string_view text) {
-  require(text == "eps" || text == "v", "--prediction is eps or v, not {:?}", text);
-  return text == "v" ? Prediction::Velocity : Prediction::Noise;
-}
-
 ResolveOptions fetching(bool dry_run, Console& console) {
   const auto show = [&console](std::string_view file, int64_t done, int64_t total) {
     console.progress(done, total,

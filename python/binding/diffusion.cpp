@@ -30,13 +30,6 @@ void read_precision(Keywords& keywords, Field& field) {
 namespace fs = std::filesystem;
 using Pixels = nb::ndarray<const uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>;
 
-Prediction parse_prediction(std::string_view text) {
-  for (const Prediction prediction : {Prediction::Noise, Prediction::Velocity}) {
-    if (text == name_of(prediction)) return prediction;
-  }
-  fail("the prediction is eps or v, not {:?}", text);
-}
-
 ModelNames read_names(const std::string& model, Keywords& keywords) {
   ModelNames names{.model = model};
   keywords.parse("family", names.family, Family::parse);

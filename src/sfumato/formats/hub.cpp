@@ -1,10 +1,8 @@
 #include "sfumato/formats/hub.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <chrono>
 #include <memory>
@@ -58,8 +56,8 @@ std::unique_ptr<File> acquire_lock(const fs::path& path, const std::function<voi
   make_folders(path.parent_path());
   for (;; wait_ticks(1)) {
     auto file = std::make_unique<File>(path, O_RDWR | O_CREAT);
-    // Any other failure means a file system with no locks, where the checksum is our guard.
-    if (flock(file->descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return file;
+    // On a file system with no locks, the checksum is our guard.
+    if (file->try_lock()) return file;
     waiting();
   }
 }

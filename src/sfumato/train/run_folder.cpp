@@ -1,9 +1,6 @@
 #include "sfumato/train/run_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-
-#include <cerrno>
 
 #include "sfumato/core/error.h"
 #include "sfumato/core/system_memory.h"
@@ -56,9 +53,8 @@ void RunFolder::check_no_foreign_files(const fs::path& folder) {
 
 RunFolder::RunFolder(fs::path folder)
     : folder_(made(std::move(folder))), lock_(folder_ / kLock, O_RDWR | O_CREAT) {
-  // The lock ends with the process, however that ends. Other failures mean a disk with no locks.
-  require(flock(lock_.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
-          "another run is training into {}: stop it, or choose another folder", folder_.string());
+  require(lock_.try_lock(), "another run is training into {}: stop it, or choose another folder",
+          folder_.string());
   std::error_code ignored;
   for (const fs::path& draft : abandoned_drafts(folder_)) fs::remove(draft, ignored);
 }

@@ -1,10 +1,8 @@
 #include "sfumato/diffusion/finetune/output_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "sfumato/core/error.h"
 #include "sfumato/train/data/fingerprint.h"
@@ -125,8 +123,8 @@ void OutputFolder::check_same(std::string_view role, const Dataset& dataset) con
 void OutputFolder::claim() {
   make_folders(records());
   lock_.emplace(records() / "lock", O_WRONLY | O_CREAT);
-  require(flock(lock_->descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
-          "another run is using {}: wait for it, or choose another -o", path_.string());
+  require(lock_->try_lock(), "another run is using {}: wait for it, or choose another -o",
+          path_.string());
   for (const fs::path& draft : abandoned_drafts(path_)) fs::remove(draft);
   Config({{"names", names_}}).write(records() / kNames);
 }

@@ -18,6 +18,9 @@ enum class Prediction { Noise, Velocity, Sample };
 /// "eps", "v" or "sample".
 std::string_view name_of(Prediction prediction);
 
+/// "eps" or "v", which are what a user can choose.
+Prediction parse_prediction(std::string_view text);
+
 /// What a scheduler's config calls it, and back.
 std::string prediction_type(Prediction prediction);
 Prediction prediction_in(const Config& scheduler);

@@ -156,6 +156,11 @@ std::string_view name_of(Prediction prediction) {
   return std::array{"eps", "v", "sample"}.at(static_cast<size_t>(prediction));
 }
 
+Prediction parse_prediction(std::string_view text) {
+  require(text == "eps" || text == "v", "the prediction is eps or v, not {:?}", text);
+  return text == "v" ? Prediction::Velocity : Prediction::Noise;
+}
+
 SamplerKind default_sampler(const Config& scheduler) {
   const auto name = scheduler.get<std::string>("_class_name");
   if (name == "DDIMScheduler") return Ddim;
