@@ -3,6 +3,9 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "cuda/mock_gpu.h"
 #include "ops/variants.h"
 #include "sfumato/autodiff/grad.h"
@@ -10,6 +13,8 @@
 #include "sfumato/backend/cuda/gpu.h"
 #include "sfumato/backend/cuda/lowering.h"
 #include "sfumato/backend/cuda/products.h"
+#include "sfumato/backend/devices.h"
+#include "sfumato/backend/known_answer.h"
 #include "sfumato/backend/reference/reference.h"
 #include "sfumato/core/graph.h"
 #include "sfumato/ops/ops.h"
@@ -259,12 +264,65 @@ TEST_P(Gpu, In16BitsABlockConvertsNothingAndKeepsItsResidualInF32) {
   EXPECT_THAT(steps[0].signature, HasSubstr("-> f16"));
 }
 
+TEST_P(Gpu, KnowsTheKnownAnswers) {
+  EXPECT_EQ(error_of([] { check_known_answers(gpu()); }), "");
+}
+
 std::string name_of(const testing::TestParamInfo<Hardware>& info) {
   return info.param == Hardware::Mock ? "Mock" : "Real";
 }
 
 INSTANTIATE_TEST_SUITE_P(, Gpu, testing::Values(Hardware::Mock, Hardware::Real), name_of);
 INSTANTIATE_TEST_SUITE_P(, SlowGpu, testing::Values(Hardware::Mock, Hardware::Real), name_of);
+
+/// Mock GPUs, and an empty cache.
+class FirstUse : public testing::Test {
+ protected:
+  void SetUp() override {
+    cuda::substitute_api(&MockGpu::api());
+    if (const char* outer = std::getenv("XDG_CACHE_HOME")) outer_cache_ = outer;
+    ASSERT_NE(mkdtemp(cache_.data()), nullptr);
+    setenv("XDG_CACHE_HOME", cache_.c_str(), 1);
+  }
+
+  void TearDown() override {
+    use_device("cpu");
+    MockGpu::instance().fault = MockGpu::Fault::None;
+    cuda::substitute_api(nullptr);
+    setenv("XDG_CACHE_HOME", outer_cache_.c_str(), 1);
+    std::filesystem::remove_all(cache_);
+  }
+
+  /// Each has its own number, since a back end keeps the kernels that it has made.
+  static std::string refusal_of(int ordinal, MockGpu::Fault fault) {
+    MockGpu::instance().fault = fault;
+    return error_of([&] { use_device(fmt::format("cuda:{}", ordinal)); });
+  }
+
+ private:
+  std::string outer_cache_;
+  std::string cache_ = std::filesystem::temp_directory_path() / "sfumato-cache-XXXXXX";
+};
+
+TEST_F(FirstUse, AGpuThatComputesWronglyOrThrowsIsRefusedWithTheCause) {
+  using enum MockGpu::Fault;
+  EXPECT_THAT(refusal_of(9, DropsBias), HasSubstr("check: in f16, a result differs from the CPU"));
+  EXPECT_THAT(refusal_of(12, SkipsReplay), HasSubstr("differs from the CPU"));
+  EXPECT_THAT(refusal_of(15, RefusesConvolution),
+              testing::ContainsRegex("cuda:15 cannot be used.*known-answer check.*cuDNN"));
+  EXPECT_EQ(current_device(), "cpu");
+}
+
+TEST_F(FirstUse, OnlyAPassIsRememberedAndOnlyForThatGpu) {
+  using enum MockGpu::Fault;
+  EXPECT_NE(refusal_of(18, DropsBias), "");
+  EXPECT_EQ(refusal_of(18, None), "");
+  EXPECT_EQ(current_device(), "cuda:18");
+  const int64_t waits = MockGpu::instance().waits;
+  EXPECT_EQ(refusal_of(18, DropsBias), "");
+  EXPECT_EQ(MockGpu::instance().waits, waits);
+  EXPECT_NE(refusal_of(9, DropsBias), "");
+}
 
 cuda::Routine routine_of(const Tensor& result) {
   std::vector<Strides> strides;

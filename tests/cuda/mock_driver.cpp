@@ -155,6 +155,7 @@ void imitate_streams(cuda::Api& api) {
   };
   api.cuGraphLaunch = [](Handle executable, Handle) {
     ++MockGpu::instance().replays;
+    if (MockGpu::instance().fault == MockGpu::Fault::SkipsReplay) return 0;
     for (const auto& work : *static_cast<Graph*>(executable)) work();
     return 0;
   };

@@ -14,6 +14,13 @@ struct MockGpu {
   static constexpr std::array kArchitectures{90, 89, 80};
   static constexpr int kCount = 24;
 
+  enum class Fault : uint8_t {
+    None,
+    DropsBias,  ///< cuBLASLt does, given a residual, 16-bit operands and an F32 result.
+    SkipsReplay,
+    RefusesConvolution,
+  };
+
   static MockGpu& instance();
   static const cuda::Api& api();
 
@@ -25,6 +32,7 @@ struct MockGpu {
 
   int64_t memory_bytes = int64_t{80} << 30;
   bool refuses_attention = false;
+  Fault fault = Fault::None;
 
   int64_t used_bytes = 0;
   int64_t peak_bytes = 0;

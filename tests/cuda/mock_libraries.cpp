@@ -140,12 +140,15 @@ int multiply(Handle, Handle description, const void* alpha, const void* a_addres
     bias = {
         settings.one<void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER), d.dtype, {d.shape[1], 1}, {1, 0}};
   }
-  queue_on_cpu(
-      [=, gain = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
-        Tensor result = matmul(a.read(), b.read()) * gain;
-        if (kept != 0) result = result + c.read() * kept;
-        d.write(bias ? result + bias->read() : result);
-      });
+  const float kept = *static_cast<const float*>(beta);
+  if (MockGpu::instance().fault == MockGpu::Fault::DropsBias && kept != 0 && a.dtype != d.dtype) {
+    bias.reset();
+  }
+  queue_on_cpu([=, gain = *static_cast<const float*>(alpha)] {
+    Tensor result = matmul(a.read(), b.read()) * gain;
+    if (kept != 0) result = result + c.read() * kept;
+    d.write(bias ? result + bias->read() : result);
+  });
   return 0;
 }
 
@@ -275,7 +278,9 @@ int get_attribute(Handle handle, int attribute, int, int64_t, int64_t* count, vo
   Descriptor::of(*static_cast<Handle*>(values)).attributes = graph.attributes;
   const bool is_attention = graph.child(CUDNN_ATTR_OPERATIONGRAPH_OPS).type >
                             CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR;
-  return is_attention && MockGpu::instance().refuses_attention ? kRefusal : 0;
+  const MockGpu& gpu = MockGpu::instance();
+  if (is_attention) return gpu.refuses_attention ? kRefusal : 0;
+  return gpu.fault == MockGpu::Fault::RefusesConvolution ? kRefusal : 0;
 }
 
 int execute(Handle, Handle plan, Handle pack) {

@@ -1,5 +1,5 @@
-// Linked into the command-line program, this gives it mock GPUs. MOCK_GPU_MEMORY is their size, and
-// MOCK_GPU_REPORT a file for what they saw.
+// Linked into the command-line program, this gives it mock GPUs. MOCK_GPU_MEMORY is their size,
+// MOCK_GPU_REPORT a file for what they saw, and MOCK_GPU_WRONG makes them compute wrongly.
 
 #include <cstdlib>
 #include <fstream>
@@ -14,6 +14,7 @@ struct Installation {
   Installation() {
     cuda::substitute_api(&MockGpu::api());
     if (const char* size = std::getenv("MOCK_GPU_MEMORY")) gpu.memory_bytes = parse_bytes(size);
+    if (std::getenv("MOCK_GPU_WRONG") != nullptr) gpu.fault = MockGpu::Fault::DropsBias;
   }
   Installation(const Installation&) = delete;
   Installation& operator=(const Installation&) = delete;

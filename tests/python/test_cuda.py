@@ -35,11 +35,19 @@ def has_driver():
     return True
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def mock(monkeypatch, tmp_path):
+def mock(monkeypatch, tmp_path, cache):
     """Makes the program the one with mock GPUs. `mock()` is what they saw of its last run."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
     monkeypatch.setattr(program, "PROGRAM", program.BINARIES / "mock_sfumato")
     monkeypatch.setenv("MOCK_GPU_REPORT", str(tmp_path / "gpu.json"))
+    # The known-answer check is then past, and counts among no test's replays or bytes.
+    assert program.report("starter", "a fox", dry_run=True)["device"] == "cuda:0"
     return lambda: json.loads((tmp_path / "gpu.json").read_text())
 
 
@@ -58,6 +66,18 @@ def test_auto_takes_a_gpu_and_says_so():
     result = program.run_generate("starter", "a fox", precision="int8")
     assert "Computing on cuda:0, the Mock GPU" in result.stderr
     assert (result.returncode, "f32, f16 or bf16" in result.stderr) == (1, True)
+
+
+@pytest.mark.usefixtures("mock")
+def test_a_gpu_that_computes_wrongly_is_left_by_auto_and_refused_by_cuda(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("MOCK_GPU_WRONG", "1")
+    cause = "since the Mock GPU failed its known-answer check: in f16, a result differs"
+    result = program.run_generate("starter", "a fox", dry_run=True, json=True)
+    assert json.loads(result.stdout)["device"] == "cpu"
+    assert f"Computing on the CPU, {cause}" in result.stderr
+    result = program.run_generate("starter", "a fox", dry_run=True, device="cuda")
+    assert (result.returncode, f"cuda cannot be used, {cause}" in result.stderr) == (1, True)
 
 
 @needs_toolkit

@@ -4,8 +4,11 @@
 
 #include "sfumato/backend/cuda/cuda.h"
 #include "sfumato/backend/cuda/gpu.h"
+#include "sfumato/backend/known_answer.h"
+#include "sfumato/core/interrupt.h"
 #include "sfumato/core/launch.h"
 #include "sfumato/core/system_memory.h"
+#include "sfumato/core/version.h"
 
 namespace sfumato {
 namespace {
@@ -23,10 +26,28 @@ ChosenDevice use_cpu(std::string notice = "") {
   return {"cpu", std::move(notice)};
 }
 
+/// Throws unless it computes rightly. Only a pass is remembered, since a failure may not recur.
+cuda::Gpu& checked_gpu(int ordinal) {
+  cuda::Gpu& gpu = cuda::Gpu::open(ordinal);
+  const cuda::DiskCache cache = cuda::DiskCache::standard();
+  const std::string key =
+      fmt::format("known answers of Sfumato {} on GPU {}, {}", version(), ordinal, gpu.identity());
+  if (cache.find(key)) return gpu;
+  try {
+    check_known_answers(cuda_backend(ordinal));
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail("the {} failed its known-answer check: {}", gpu.model(), error.what());
+  }
+  cache.store(key, "passed");
+  return gpu;
+}
+
 ChosenDevice use_gpu(std::optional<int> chosen) {
   const int count = std::max(cuda::Gpu::count(), 1);
   try {
-    cuda::Gpu& gpu = cuda::Gpu::open(chosen.value_or(Launch::current().local_rank % count));
+    cuda::Gpu& gpu = checked_gpu(chosen.value_or(Launch::current().local_rank % count));
     const std::string name = fmt::format("cuda:{}", gpu.ordinal());
     const std::string notice = fmt::format("Computing on {}, the {}, with {} free.", name,
                                            gpu.model(), format_bytes(gpu.available_memory()));
@@ -70,7 +91,7 @@ GpuSurvey survey_gpus() {
                                  cuda::api().cudnnGetVersion());
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     try {
-      cuda::Gpu& gpu = cuda::Gpu::open(ordinal);
+      cuda::Gpu& gpu = checked_gpu(ordinal);
       survey.usable.push_back(fmt::format("cuda:{} is the {} (sm_{}), with {} free", ordinal,
                                           gpu.model(), gpu.target().architecture,
                                           format_bytes(gpu.available_memory())));

@@ -17,7 +17,8 @@ struct ChosenDevice {
 void check_device_name(std::string_view name);
 
 /// From now on all threads compute there. "cuda" is the GPU of this process's rank on its host, and
-/// "auto" is that if it can be used, and else the CPU. An Error says what a GPU lacks.
+/// "auto" is that if it can be used, and else the CPU. An Error says what a GPU lacks, or that
+/// it failed the known-answer check that precedes its first use.
 ChosenDevice use_device(std::string_view name);
 
 /// For a report on this machine. It never throws for what is missing.

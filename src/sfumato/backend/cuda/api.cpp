@@ -26,6 +26,7 @@ void load_driver(Api& functions, const Library& library) {
   library.get<int(int*)>("cuDriverGetVersion")(&version);
   require(version >= kOldestDriver, "the driver is for CUDA {}.{}", version / 1000,
           version % 1000 / 10);
+  functions.versions = fmt::format("CUDA {}", version);
   SFUMATO_DRIVER_FUNCTIONS(SFUMATO_LOAD)
 }
 
@@ -73,7 +74,7 @@ Api load() {
     advice = "check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it";
     functions.check_driver(functions.cuInit(0));
     advice = kLibraryAdvice;
-    load_nvrtc();
+    functions.versions += ", " + load_nvrtc();
     load_cublas(functions);
     load_cudnn(functions);
   } catch (const Error& error) {

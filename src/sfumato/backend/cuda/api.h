@@ -109,6 +109,9 @@ struct Api {
   /// Compiles our kernels, and loads them into the current context.
   std::function<std::vector<Launcher>(std::span<const Source>, int architecture)> load_kernels;
 
+  /// Of the driver, NVRTC and our kernels, for the keys of a cache.
+  std::string versions;
+
   /// Each throws an Error unless `status` is that library's success.
   void check_driver(int status) const;
   void check_cublas(int status) const;

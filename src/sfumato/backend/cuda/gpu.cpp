@@ -82,6 +82,11 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
   check(api_.cuMemcpyHtoDAsync_v2(fault_, &kNoFault, sizeof(kNoFault), stream_));
 }
 
+std::string Gpu::identity() const {
+  return fmt::format("{} with cuBLASLt {}, cuDNN {}, {}", model_, api_.cublasLtGetVersion(),
+                     api_.cudnnGetVersion(), api_.versions);
+}
+
 Handle Gpu::cublas() {
   if (cublas_ == nullptr) api_.check_cublas(api_.cublasLtCreate(&cublas_));
   return cublas_;
@@ -132,9 +137,7 @@ float Gpu::milliseconds(const std::function<void()>& work) {
 
 size_t Gpu::fastest(const std::string& key, size_t count, const std::function<void(size_t)>& run) {
   if (count == 1 || is_switched_off("SFUMATO_CUDA_TUNE")) return 0;
-  const std::string entry =
-      fmt::format("choice of {} on {} with cuBLASLt {} and cuDNN {}: {}", count, model_,
-                  api_.cublasLtGetVersion(), api_.cudnnGetVersion(), key);
+  const std::string entry = fmt::format("choice of {} on {}: {}", count, identity(), key);
   size_t best = count;
   if (const auto kept = cache_.find(entry)) {
     std::from_chars(kept->data(), kept->data() + kept->size(), best);

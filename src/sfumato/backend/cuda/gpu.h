@@ -30,6 +30,9 @@ class Gpu final : public Device {
   const std::string& model() const { return model_; }
   const Target& target() const { return target_; }
 
+  /// Its model and the versions of what runs on it: the key of what is kept on disk about it.
+  std::string identity() const;
+
   // These need a Turn.
   Handle stream() const { return stream_; }
   Handle cublas();

@@ -100,7 +100,7 @@ Binary compile_kernel(const Source& source, int architecture, const DiskCache& c
 
 }  // namespace
 
-void load_nvrtc() { Nvrtc::loaded(); }
+const std::string& load_nvrtc() { return toolchain(); }
 
 std::optional<std::string> nvrtc_problem() {
   try {

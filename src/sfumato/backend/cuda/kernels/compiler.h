@@ -7,8 +7,8 @@
 
 namespace sfumato::cuda {
 
-/// Throws an Error with the name of the file that is missing.
-void load_nvrtc();
+/// Returns its release and a digest of our kernels, or throws with the name of the missing file.
+const std::string& load_nvrtc();
 
 /// Why NVRTC cannot be used, and how to install it; nothing if it can.
 std::optional<std::string> nvrtc_problem();
