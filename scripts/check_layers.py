@@ -13,6 +13,7 @@ LAYERS = [
     ["autodiff"],
     ["compiler"],
     ["backend"],
+    ["devices"],
     ["formats"],
     ["nn", "optim"],
     ["text"],

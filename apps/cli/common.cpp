@@ -1,8 +1,8 @@
 #include "common.h"
 
 #include "sfumato/backend/cpu/cpu.h"
-#include "sfumato/backend/devices.h"
 #include "sfumato/core/system_memory.h"
+#include "sfumato/devices/devices.h"
 #include "sfumato/diffusion/model_folder.h"
 
 namespace sfumato::cli {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "sfumato/backend/cpu/cpu.h"
-#include "sfumato/backend/devices.h"
 #include "sfumato/core/device.h"
 #include "sfumato/core/system_memory.h"
+#include "sfumato/devices/devices.h"
 
 namespace sfumato::cli {
 namespace {

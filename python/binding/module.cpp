@@ -6,11 +6,11 @@
 
 #include "binding.h"
 #include "sfumato/backend/cpu/cpu.h"
-#include "sfumato/backend/devices.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/core/version.h"
+#include "sfumato/devices/devices.h"
 #include "sfumato/formats/assets.h"
 #include "sfumato/train/trainer.h"
 

@@ -13,10 +13,10 @@
 #include "sfumato/backend/cuda/gpu.h"
 #include "sfumato/backend/cuda/lowering.h"
 #include "sfumato/backend/cuda/products.h"
-#include "sfumato/backend/devices.h"
-#include "sfumato/backend/known_answer.h"
 #include "sfumato/backend/reference/reference.h"
 #include "sfumato/core/graph.h"
+#include "sfumato/devices/devices.h"
+#include "sfumato/devices/known_answer.h"
 #include "sfumato/ops/ops.h"
 #include "support/tensors.h"
 

@@ -1,4 +1,4 @@
-#include "sfumato/backend/known_answer.h"
+#include "sfumato/devices/known_answer.h"
 
 #include <algorithm>
 #include <cmath>

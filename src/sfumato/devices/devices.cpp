@@ -1,14 +1,14 @@
-#include "sfumato/backend/devices.h"
+#include "sfumato/devices/devices.h"
 
 #include <charconv>
 
 #include "sfumato/backend/cuda/cuda.h"
 #include "sfumato/backend/cuda/gpu.h"
-#include "sfumato/backend/known_answer.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/core/launch.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/core/version.h"
+#include "sfumato/devices/known_answer.h"
 
 namespace sfumato {
 namespace {
