@@ -51,13 +51,16 @@ PlannedStep::PlannedStep(const TrainingTask& task, const TrainingOptions& option
   memory_ = predict_memory();
 }
 
+void PlannedStep::settle_on(int recompute) {
+  const Rollback rollback(task_.state);
+  gradients_.fit(recompute, [] { return int64_t{0}; });
+  memory_ = predict_memory();
+}
+
 void PlannedStep::align_with_ranks() {
   ProcessGroup& group = ProcessGroup::world();
   if (group.size() == 1) return;
-  const auto most = static_cast<int>(std::ranges::max(group.poll(recomputed())));
-  const Rollback rollback(task_.state);
-  gradients_.fit(most, [] { return int64_t{0}; });
-  memory_ = predict_memory();
+  settle_on(static_cast<int>(std::ranges::max(group.poll(recomputed()))));
   group.require_same({{"the number of recomputed blocks", fmt::to_string(recomputed())},
                       {"the digest of what the model exchanges",
                        sha256_of_bytes(gradients_.exchanges()).substr(0, 12)}});

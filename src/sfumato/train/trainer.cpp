@@ -381,8 +381,12 @@ Trainer::Trainer(TrainingTask task, TrainingOptions options)
 
 Trainer::~Trainer() = default;
 
+void Trainer::lift_budget() {
+  const std::optional<int64_t> budget = std::exchange(job_->options.memory_budget, std::nullopt);
+  if (budget && memory().peak() > budget) job_->step.settle_on(recomputed());
+}
+
 const TrainingMemory& Trainer::memory() const { return job_->step.memory(); }
-void Trainer::lift_budget() { job_->options.memory_budget.reset(); }
 int Trainer::recomputed() const { return job_->step.recomputed(); }
 int64_t Trainer::step() const { return job_->state.step; }
 TensorMap Trainer::weights() const { return job_->step.update().weights(); }
