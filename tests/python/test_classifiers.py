@@ -302,8 +302,8 @@ def write_stripes(folder, count, seed):
 
 @pytest.mark.parametrize("name", ["resnet", "mobilenet"])
 def test_fine_tuning_learns_new_classes_of_pictures(saved, name, tmp_path):
-    data, output = write_stripes(tmp_path / "data", 12, seed=0), tmp_path / "tuned"
-    output_of("finetune_pictures", saved[name][1], data, output, 60, 2e-3)
+    data, output = write_stripes(tmp_path / "data", 200, seed=0), tmp_path / "tuned"
+    output_of("finetune_pictures", saved[name][1], data, output, 150, 5e-4)
     unseen = sorted(write_stripes(tmp_path / "unseen", 3, seed=1).glob("*/*.png"))
     ranked = rankings(output_of("classify_pictures", output, *unseen))
     assert [next(iter(ranking)) for ranking in ranked] == [file.parent.name for file in unseen]
