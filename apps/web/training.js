@@ -97,6 +97,7 @@ function freeName() {
 
 /** @param {string} name Empty for a new run. */
 async function open(name) {
+  const isShown = run?.name === name; // Then its fields may be in use before the server answers.
   run = null;
   log = [];
   const [{ models }, found] = await Promise.all([refreshCatalog(), api.runs()]);
@@ -107,7 +108,7 @@ async function open(name) {
   );
   if (runs.some((one) => one.name === name)) {
     run = await api.run(name).read();
-    fillRecipe(run.settings);
+    if (!isShown) fillRecipe(run.settings);
   } else {
     input("run-name").value = freeName();
     fillRecipe({ model: readSettings().model, instance_prompt: "sks" });
