@@ -42,7 +42,8 @@ tidy() {
     clang++-22 "${gcc_libraries[@]}" "${search[@]#--extra-arg=}" -std=c++20 -fPIC -pthread \
       -fvisibility=hidden -fpch-instantiate-templates -w -x c++-header "$header" -o "$header.pch"
   done
-  printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet "${search[@]}"
+  printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" \
+    clang-tidy -p build --quiet "${search[@]}" --extra-arg=-O0 # As those headers were made.
 }
 
 # The page's modules are checked as a whole. conda's launcher finds the checker through its prefix.
