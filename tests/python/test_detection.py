@@ -10,7 +10,7 @@ import single_files as files
 import torch
 from peak_memory import run_measured
 from seeded import SD1, SD1_INPAINT, SD2, SD2_DEPTH, SDXL, SDXL_REFINER
-from seeded.weights import _shapes
+from seeded.weights import shapes_of as shapes_in_config
 
 # SSD-1B's UNet: no attention in the middle, and other depths on the way up than down.
 DISTILLED = SDXL.changed(
@@ -25,7 +25,7 @@ TELLING_BIAS = f"{files.UNET}output_blocks.11.1.transformer_blocks.0.norm1.bias"
 
 @functools.cache
 def empty_network(config):
-    shapes = _shapes(json.loads(config))
+    shapes = shapes_in_config(json.loads(config))
     return {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
 
 
