@@ -79,7 +79,7 @@ def archive(scratch: Path) -> Path:
 
 
 def build_wheel(target: Path) -> Path:
-    """With the options of ./run, and in a folder beside its own, ccache has every object."""
+    """With the options of ./run, and in a folder beside its own, ccache has the kernels."""
     with tempfile.TemporaryDirectory(prefix=".wheel-", dir=ROOT) as build:
         options = [
             f"-Cbuild-dir={build}",

@@ -197,7 +197,7 @@ def test_the_wheel_shares_a_process_with_torch(order, wheel, home):
 
 
 def test_pip_installs_from_a_git_url(home):
-    """Of the last commit. With the options and relative paths of ./run, ccache has it all."""
+    """Of the last commit. With the options and relative paths of ./run, ccache has the kernels."""
     (home / "clones").mkdir()
     like_run = {
         "TMPDIR": str(home / "clones"),
