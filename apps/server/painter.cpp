@@ -152,8 +152,7 @@ void Painter::deliver(const Planned& member, int index, const Image& image,
   const Settings& settings = member.job.settings();
   Generation::Drawn drawn = {.seed = settings.seed + index,
                              .parameters = model.parameters(order, settings, index).text()};
-  std::string file = encode_image(image, order.format, drawn.parameters,
-                                  order.is_kept ? Compression::Small : Compression::Quick);
+  std::string file = encode_image(image, order.format, drawn.parameters);
   if (order.is_kept) drawn.url = services_.keep_image(file, settings.prompt);
   if (order.is_sent) drawn.file = std::make_shared<const std::string>(std::move(file));
   metrics_.count(kImages);

@@ -10,10 +10,11 @@
 #include "sfumato/core/error.h"
 #include "sfumato/core/strings.h"
 #include "sfumato/formats/libvips.h"
+#include "sfumato/formats/png_pixels.h"
 #include "sfumato/formats/text_encoding.h"
 
-// libvips compresses the pixels, and the text is added here: libvips would put UTF-8 into a PNG's
-// Latin-1 chunk, and mark an EXIF comment as ASCII.
+// libvips compresses JPEG and WebP, and the text is added here: libvips would mark an EXIF comment
+// as ASCII.
 
 namespace sfumato {
 namespace {
@@ -27,11 +28,9 @@ struct Codec {
 };
 
 /// In the order of ImageFormat.
-constexpr std::array<Codec, 3> kCodecs{{{"PNG", ".png[keep=none,filter=up]", 1'000'000},
+constexpr std::array<Codec, 3> kCodecs{{{"PNG", nullptr, 1'000'000},
                                         {"JPEG", ".jpg[keep=none,Q=95]", 65'500},
                                         {"WebP", ".webp[keep=none,Q=95]", 16'383}}};
-
-constexpr Codec kQuickPng = {"PNG", ".png[keep=none,filter=up,compression=1]"};
 
 constexpr size_t kMaxJpegSegmentBytes = 65'533;
 
@@ -56,16 +55,31 @@ std::u16string to_utf16(std::string_view text) {
   return {units.get(), units.get() + length};
 }
 
+std::string png_chunk(std::string_view name, std::string_view body) {
+  const std::string chunk = std::string(name).append(body);
+  const uLong crc = crc32_z(0, reinterpret_cast<const Bytef*>(chunk.data()), chunk.size());
+  return big_endian(body.size(), 4) + chunk + big_endian(crc, 4);
+}
+
 /// tEXt, which every reader knows, if the text fits Latin-1 and could not then be taken for other
 /// text in UTF-8. Else iTXt.
-std::string png_chunk(std::string_view text) {
+std::string png_text(std::string_view text) {
   const std::u16string units = to_utf16(text);
   const std::string latin1(units.begin(), units.end());
   const bool fits = std::ranges::max(units) <= 0xFF && (latin1 == text || !is_utf8(latin1));
-  const std::string chunk =
-      fits ? "tEXtparameters\0"s + latin1 : "iTXtparameters\0\0\0\0\0"s.append(text);
-  const uLong crc = crc32_z(0, reinterpret_cast<const Bytef*>(chunk.data()), chunk.size());
-  return big_endian(chunk.size() - 4, 4) + chunk + big_endian(crc, 4);
+  return fits ? png_chunk("tEXt", "parameters\0"s + latin1)
+              : png_chunk("iTXt", "parameters\0\0\0\0\0"s.append(text));
+}
+
+std::string png_file(const Image& image, std::string_view text) {
+  const std::string eight_bit_rgb = "\x08\x02\0\0\0"s;
+  std::string file = "\x89PNG\r\n\x1A\n";
+  file +=
+      png_chunk("IHDR", big_endian(image.width, 4) + big_endian(image.height, 4) + eight_bit_rgb);
+  if (!text.empty()) file += png_text(text);
+  for (const std::string& piece : compress_png_pixels(image)) file += png_chunk("IDAT", piece);
+  file += png_chunk("IEND", "");
+  return file;
 }
 
 /// A TIFF structure in which the first directory points to the EXIF one, which has the comment.
@@ -86,11 +100,6 @@ std::string exif(std::string_view text) {
 }
 
 std::string jpeg_segment(std::string_view text) { return "Exif\0\0"s + exif(text); }
-
-std::string with_png_text(std::string png, std::string_view text) {
-  constexpr size_t kAfterHeaderChunk = 33;
-  return png.insert(kAfterHeaderChunk, png_chunk(text));
-}
 
 std::string with_jpeg_text(std::string jpeg, std::string_view text) {
   const std::string segment = jpeg_segment(text);
@@ -150,15 +159,13 @@ void check_encodable(ImageFormat format, int64_t width, int64_t height,
           "the prompt is too long to store in a JPEG file: use .png");
 }
 
-std::string encode_image(const Image& image, ImageFormat format, std::string_view parameters,
-                         Compression compression) {
+std::string encode_image(const Image& image, ImageFormat format, std::string_view parameters) {
   check_encodable(format, image.width, image.height, parameters);
   require(std::ssize(image.pixels) == image.width * image.height * 3,
           "{} bytes are not an RGB image of {}x{}", image.pixels.size(), image.width, image.height);
-  const bool is_quick = format == ImageFormat::Png && compression == Compression::Quick;
-  std::string file = compress_pixels(image, is_quick ? kQuickPng : codec_of(format));
+  if (format == ImageFormat::Png) return png_file(image, parameters);
+  std::string file = compress_pixels(image, codec_of(format));
   if (parameters.empty()) return file;
-  if (format == ImageFormat::Png) return with_png_text(std::move(file), parameters);
   if (format == ImageFormat::Jpeg) return with_jpeg_text(std::move(file), parameters);
   return with_webp_text(file, image, parameters);
 }

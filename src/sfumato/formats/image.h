@@ -20,9 +20,6 @@ struct Image {
 
 enum class ImageFormat : uint8_t { Png, Jpeg, Webp };
 
-/// For a PNG that somebody is waiting for: Quick takes a fraction of the time, and more bytes.
-enum class Compression : uint8_t { Small, Quick };
-
 /// The format that the file's extension asks for. Throws if it is none of ours.
 ImageFormat image_format_of(const std::filesystem::path& file);
 
@@ -32,7 +29,6 @@ void check_encodable(ImageFormat format, int64_t width, int64_t height,
 
 /// The bytes of an image file. `parameters`, in UTF-8, go where Stable Diffusion tools look for
 /// them: a PNG's `parameters` text, or else the EXIF UserComment.
-std::string encode_image(const Image& image, ImageFormat format, std::string_view parameters = {},
-                         Compression compression = Compression::Small);
+std::string encode_image(const Image& image, ImageFormat format, std::string_view parameters = {});
 
 }  // namespace sfumato

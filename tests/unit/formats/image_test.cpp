@@ -1,5 +1,8 @@
 #include "sfumato/formats/image.h"
 
+#include <random>
+
+#include "sfumato/formats/image_reading.h"
 #include "support/scratch.h"
 
 // tests/python/test_image_files.py reads the files back with Pillow.
@@ -9,6 +12,18 @@ namespace {
 
 using namespace std::string_literals;
 using testing::HasSubstr;
+
+TEST(Image, LibpngReadsBackEveryPixelWhateverTheBands) {
+  std::mt19937 random(0);
+  for (const auto& [width, height] : {std::pair{1, 1}, {1, 70'000}, {70'000, 3}, {517, 389}}) {
+    for (const uint32_t levels : {1, 3, 256}) {
+      Image image(width, height, std::vector<uint8_t>(width * height * kColours));
+      for (uint8_t& value : image.pixels) value = 255 - random() % levels;
+      const std::string file = encode_image(image, ImageFormat::Png);
+      EXPECT_TRUE(decode_image(file, "the file").pixels == image.pixels) << width << " " << levels;
+    }
+  }
+}
 
 TEST(Image, TheExtensionChoosesTheFormat) {
   EXPECT_EQ(image_format_of("a.jpg/b.PNG"), ImageFormat::Png);
