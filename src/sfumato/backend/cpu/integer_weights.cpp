@@ -64,11 +64,14 @@ class IntegerWeights::Packer {
       // A conversion has no workspace. These grow to one strip of the deepest weight.
       thread_local std::vector<std::byte> stored;
       thread_local std::vector<float> values;
-      stored.resize(std::max<size_t>(stored.size(), gather_.bytes));
-      values.resize(std::max<size_t>(values.size(), count));
+      const bool widens = dtype_ != DType::F32;
+      if (widens) stored.resize(std::max<size_t>(stored.size(), gather_.bytes));
+      values.resize(
+          std::max<size_t>(values.size(), widens ? count : gather_.bytes / sizeof(float)));
       for (int64_t index = begin; index < end; ++index) {
-        gather_.run(source + index * strip_bytes_, stored.data());
-        simd::widen(stored.data(), dtype_, 1, count, values.data());
+        gather_.run(source + index * strip_bytes_,
+                    widens ? stored.data() : reinterpret_cast<std::byte*>(values.data()));
+        if (widens) simd::widen(stored.data(), dtype_, 1, count, values.data());
         visit(index, {values.data(), weights_.form_.taps, weights_.channels_});
       }
     });
