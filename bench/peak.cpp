@@ -31,12 +31,20 @@ double spin(Tag tag, const Update& update) {
   constexpr int kSums = 12;
   constexpr int kRepeats = 1 << 20;
   std::array<hn::Vec<Tag>, kSums> sums;
+  // Unless each loop over them is unrolled, the sums are kept in memory.
+#pragma GCC unroll kSums
   for (int i = 0; i < kSums; ++i) sums[i] = hn::Set(tag, hwy::Unpredictable1() + i);
   for (int repeat = 0; repeat < kRepeats; ++repeat) {
 #pragma GCC unroll kSums
-    for (auto& sum : sums) sum = update(sum);
+    for (int i = 0; i < kSums; ++i) {
+      sums[i] = update(sums[i]);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+      asm("" : "+v"(sums[i].raw));  // Else GCC keeps it as two types of vector, and spills.
+#endif
+    }
   }
-  for (const auto& sum : sums) hwy::PreventElision(hn::GetLane(sum));
+#pragma GCC unroll kSums
+  for (int i = 0; i < kSums; ++i) hwy::PreventElision(hn::GetLane(sums[i]));
   return 2.0 * kSums * kRepeats * static_cast<double>(hn::Lanes(hn::ScalableTag<Operand>()));
 }
 
