@@ -1,5 +1,6 @@
 #include "ocr.h"
 #include "ranks.h"
+#include "schedule_options.h"
 #include "sfumato/backend/cpu/cpu.h"
 #include "sfumato/core/device.h"
 #include "sfumato/core/interrupt.h"
@@ -23,12 +24,7 @@ void add_optimizer_options(Parser& parser, TrainingRequest& request) {
       {"--optimizer", "NAME", "adamw (default), muon, sgd, adafactor, prodigy, lars or lamb"},
       request.optimizer);
   parser.number<double>("--lr", request.rate, "The learning rate (default: 1e-4; Prodigy: 1)");
-  parser.parsed({"--schedule", "NAME", "constant, cosine or polynomial (default: constant)"},
-                request.decay, decay_named);
-  parser.number<int64_t>("--warmup", request.warmup_steps, "Steps over which the rate climbs");
-  parser.number<int64_t>("--decay-steps", request.decay_steps,
-                         "The step at which a falling rate is 0 (default: --steps)");
-  parser.number<int64_t>("--accumulate", request.accumulation, "Batches in a step (default: 1)");
+  add_schedule_options(parser, request);
   parser.number<double>("--clip", request.max_gradient_norm,
                         "The largest norm of a gradient; 0 for any (default: 20)");
 }

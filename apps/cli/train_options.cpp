@@ -1,3 +1,4 @@
+#include "schedule_options.h"
 #include "train.h"
 
 namespace sfumato::cli {
@@ -69,12 +70,7 @@ void add_optimizer_options(Parser& parser, FinetuneRequest& request) {
   parser.number<double>("--weight-decay", request.weight_decay,
                         "Default: 0.01 for adamw and lamb, else 0");
   parser.number<double>("--text-lr", request.text_rate, "The text encoders' rate (default: --lr)");
-  parser.parsed({"--schedule", "NAME", "constant, cosine or polynomial (default: constant)"},
-                request.decay, decay_named);
-  parser.number<int64_t>("--warmup", request.warmup_steps, "Steps over which the rate climbs");
-  parser.number<int64_t>("--decay-steps", request.decay_steps,
-                         "The step at which a falling rate is 0 (default: --steps)");
-  parser.number<int64_t>("--accumulate", request.accumulation, "Batches in a step (default: 1)");
+  add_schedule_options(parser, request);
   parser.number<double>("--clip", request.max_gradient_norm,
                         "The largest norm of a gradient; 0 for any (default: 1)");
   parser.number<double>("--ema", request.ema_decay,
