@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "sfumato/compiler/schedule.h"
 #include "sfumato/core/eager.h"
 #include "sfumato/core/interrupt.h"
+#include "sfumato/core/stopwatch.h"
 #include "sfumato/ops/views.h"
 
 namespace sfumato {
@@ -27,18 +27,23 @@ class Executor {
     outputs_.clear();
     for (const auto [block, offset] : step.inputs) inputs_.push_back(blocks_[block] + offset);
     for (const int block : step.outputs) outputs_.push_back(blocks_[block]);
-    const auto start = std::chrono::steady_clock::now();
+    const Arguments arguments{inputs_, outputs_, blocks_[step.workspace]};
+    const Stopwatch running;
     try {
-      step.run({inputs_, outputs_, blocks_[step.workspace]});
-      if (profile_ != nullptr && device_ != nullptr) device_->synchronize();
+      if (profile_ == nullptr) {
+        step.run(arguments);
+      } else {
+        profile_->measure(step.report, step.cost, [&] {
+          step.run(arguments);
+          if (device_ != nullptr) device_->synchronize();
+        });
+      }
     } catch (const Error& error) {
       const StepReport& report = step.report;
       fail("{}: {}", locate(report.signature, std::make_shared<std::string>(report.module)),
            error.what());
     }
-    step.report.seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    if (profile_ != nullptr) profile_->add(step.report, step.cost, start);
+    step.report.seconds = running.seconds();
   }
 
  private:
@@ -209,9 +214,9 @@ bool Plan::was_replayed() const { return state_->replay.is_recorded(); }
 
 void Plan::load() {
   if (state_->hoisted) return;
-  const auto start = Profile::Clock::now();
-  state_->weights = PackedWeight::load(state_->schedule.weights);
-  if (Profile* profile = Profile::current()) profile->add({"load weights"}, {}, start);
+  const auto pack = [&] { state_->weights = PackedWeight::load(state_->schedule.weights); };
+  Profile* profile = Profile::current();
+  profile != nullptr ? profile->measure({"load weights"}, {}, pack) : pack();
   state_->hoisted = Buffer::allocate(state_->schedule.hoisted_bytes, state_->schedule.device);
 }
 

@@ -38,15 +38,19 @@ std::string shape_of(const Site& site) {
   return site.signature.empty() ? site.kernel : site.signature;
 }
 
+double busy_threads(const Total& total) {
+  return total.spread.span > 0 ? total.spread.work / total.spread.span : 1;
+}
+
 std::string line(const Total& total, double all_seconds, std::string_view name) {
   const auto rate = [&](double amount) {
     return amount > 0 && total.seconds > 0 ? fmt::format("{:.1f}", 1e-9 * amount / total.seconds)
                                            : "";
   };
-  return fmt::format("{:10.1f} {:5.1f}% {:7} {:>8} {:>6} {:>9}  {}\n", 1e3 * total.seconds,
+  return fmt::format("{:10.1f} {:5.1f}% {:7} {:>8} {:>6} {:7.1f} {:>9}  {}\n", 1e3 * total.seconds,
                      100 * total.seconds / all_seconds, total.calls, rate(total.operations),
-                     rate(total.bytes), total.most_bytes > 0 ? format_bytes(total.most_bytes) : "",
-                     name);
+                     rate(total.bytes), busy_threads(total),
+                     total.most_bytes > 0 ? format_bytes(total.most_bytes) : "", name);
 }
 
 std::string table(const std::map<Site, Total>& totals, const Total& all, std::string_view title,
@@ -56,8 +60,8 @@ std::string table(const std::map<Site, Total>& totals, const Total& all, std::st
   std::vector<std::pair<std::string, Total>> rows(groups.begin(), groups.end());
   std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.seconds; });
 
-  std::string text = fmt::format("{:>10} {:>6} {:>7} {:>8} {:>6} {:>9}  {}\n", "ms", "Share",
-                                 "Calls", "GFLOP/s", "GB/s", "Memory", title);
+  std::string text = fmt::format("{:>10} {:>6} {:>7} {:>8} {:>6} {:>7} {:>9}  {}\n", "ms", "Share",
+                                 "Calls", "GFLOP/s", "GB/s", "Threads", "Memory", title);
   Total rest;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i < kLongestTable) {
@@ -90,6 +94,8 @@ void Profile::Total::add(const Total& other) {
   operations += other.operations;
   bytes += other.bytes;
   most_bytes = std::max(most_bytes, other.most_bytes);
+  spread.work += other.spread.work;
+  spread.span += other.spread.span;
 }
 
 Profile::Profile() {
@@ -97,22 +103,24 @@ Profile::Profile() {
   require(current_.compare_exchange_strong(none, this), "a profile is being taken already");
 }
 
-double Profile::seconds_until(Clock::time_point time) const {
-  return std::chrono::duration<double>(time - start_).count();
-}
-
-void Profile::add(const StepReport& step, const StepCost& cost, Clock::time_point start) {
-  const double end = seconds_until(Clock::now());
-  const double seconds = end - seconds_until(start);
+void Profile::measure(const StepReport& step, const StepCost& cost,
+                      const std::function<void()>& run) {
+  const double start = clock_.seconds();
+  const SpreadMeter meter;
+  run();
+  const Spread spread = meter.spread();
+  const double end = clock_.seconds();
+  const double seconds = end - start;
   const std::scoped_lock lock(mutex_);
   auto& [site, total] = *totals_.try_emplace({step.kernel, step.module, step.signature}).first;
-  const Total run = {seconds, 1, cost.operations, static_cast<double>(cost.bytes), cost.bytes};
-  total.add(run);
-  all_.add(run);
+  const Total call = {seconds,    1,     cost.operations, static_cast<double>(cost.bytes),
+                      cost.bytes, spread};
+  total.add(call);
+  all_.add(call);
   if (all_.calls > kTracedRuns) return;
   const int thread =
       threads_.try_emplace(std::this_thread::get_id(), threads_.size()).first->second;
-  runs_.push_back({&site, cost, seconds_until(start), seconds, thread});
+  runs_.push_back({&site, cost, start, seconds, thread});
   if (memory_.empty() || end - memory_.back().time >= kMemorySampleSeconds) {
     memory_.push_back({end, resident_memory()});
   }
@@ -124,10 +132,10 @@ std::string Profile::summary() const {
          table(totals_, all_, "Shapes", shape_of) +
          fmt::format(
              "{:.3f} s and {:.3f} GFLOP in all plans, {:.3f} s outside them; {} of memory at "
-             "most\n",
-             all_.seconds, 1e-9 * all_.operations,
-             std::max(0.0, seconds_until(Clock::now()) - all_.seconds),
-             format_bytes(peak_resident_memory()));
+             "most\nWith a core for each thread, the plans would keep {:.1f} busy and take {:.3f} "
+             "s\n",
+             all_.seconds, 1e-9 * all_.operations, std::max(0.0, clock_.seconds() - all_.seconds),
+             format_bytes(peak_resident_memory()), busy_threads(all_), all_.spread.span);
 }
 
 void Profile::write_trace(const std::function<void(std::string_view)>& write) const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -9,6 +8,7 @@
 #include <thread>
 
 #include "sfumato/compiler/plan.h"
+#include "sfumato/core/spread.h"
 
 namespace sfumato {
 
@@ -23,8 +23,6 @@ struct StepCost {
 /// is replayed.
 class Profile {
  public:
-  using Clock = std::chrono::steady_clock;
-
   /// The trace holds this many runs, the first ones. The summary counts all.
   static constexpr int64_t kTracedRuns = 200'000;
 
@@ -36,8 +34,8 @@ class Profile {
   /// Null if none lives.
   static Profile* current() { return current_; }
 
-  /// A run of `step` that began at `start`, and has just ended.
-  void add(const StepReport& step, const StepCost& cost, Clock::time_point start);
+  /// Calls `run`, which does `step` and waits for its end.
+  void measure(const StepReport& step, const StepCost& cost, const std::function<void()>& run);
 
   /// Tables of time, speed and memory: by op, by module, and by the slowest shapes.
   std::string summary() const;
@@ -62,6 +60,7 @@ class Profile {
     double operations = 0;
     double bytes = 0;
     int64_t most_bytes = 0;  ///< Of one call.
+    Spread spread;
 
     void add(const Total& other);
   };
@@ -81,11 +80,9 @@ class Profile {
     int64_t bytes;
   };
 
-  double seconds_until(Clock::time_point time) const;
-
   static inline std::atomic<Profile*> current_ = nullptr;
 
-  Clock::time_point start_ = Clock::now();
+  Stopwatch clock_;
   mutable std::mutex mutex_;
   Total all_;
   std::map<Site, Total> totals_;

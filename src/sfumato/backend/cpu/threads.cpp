@@ -11,10 +11,12 @@
 #include <map>
 #include <mutex>
 #include <numeric>
+#include <vector>
 
 #include "sfumato/backend/cpu/cpu.h"
 #include "sfumato/core/cgroups.h"
 #include "sfumato/core/error.h"
+#include "sfumato/core/spread.h"
 
 namespace sfumato {
 namespace {
@@ -78,6 +80,20 @@ void Threads::each(int64_t tasks, const std::function<void(int64_t, int)>& body)
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
+  SpreadMeter* meter = SpreadMeter::current();
+  if (meter == nullptr) return share_out(tasks, body);
+  const Stopwatch waiting;
+  std::vector<double> seconds(tasks);
+  share_out(tasks, [&](int64_t task, int thread) {
+    const SpreadMeter own;  // Tasks that it shares out in turn are part of its time.
+    const Stopwatch working;
+    body(task, thread);
+    seconds[task] = working.seconds();
+  });
+  meter->add(seconds, count_, waiting.seconds());
+}
+
+void Threads::share_out(int64_t tasks, const std::function<void(int64_t, int)>& body) const {
   // Each thread starts on a run of tasks of its own, and then helps with the others'. So it mostly
   // reads what it wrote in the kernel before, and what it has fetched ahead.
   struct alignas(64) Run {

@@ -34,6 +34,8 @@ class Threads {
  private:
   struct Team;
 
+  void share_out(int64_t tasks, const std::function<void(int64_t, int)>& body) const;
+
   int count_;
   Team* team_;
 };
