@@ -114,25 +114,27 @@ Gemm::Gemm(GemmProblem problem)
       panel_width_(problem_.epilogue.gated ? kStrip : kPanel),
       panels_(ceil_div(width_, panel_width_)) {
   const int64_t depth = problem_.depth;
-  row_blocks_ =
-      ceil_div(problem_.rows, std::clamp(kBlockElements / depth, kLeastBlockRows, kMostBlockRows));
-  // Cutting columns makes threads pack the same rows, so rows are cut first where there are enough.
-  if (row_blocks_ > threads_.count()) row_blocks_ = round_up(row_blocks_, threads_.count());
-  column_parts_ = threads_.parts_to_balance(row_blocks_ * std::ssize(problem_.b_of_batch), panels_);
-  const int64_t rows = ceil_div(problem_.rows, row_blocks_);
+  grid_ =
+      Grid::of({.rows = problem_.rows,
+                .panels = panels_,
+                .depth = depth,
+                .most_rows = std::clamp(kBlockElements / depth, kLeastBlockRows, kMostBlockRows),
+                .count = std::ssize(problem_.b_of_batch)},
+               threads_);
+  const int64_t rows = ceil_div(problem_.rows, grid_.blocks);
   operands_ = GemmOperands::of(problem_, rows, workspace, threads_);
   sums_ = workspace.per_thread(strips_size(rows, kPanel), threads_);
   upcoming_ = workspace.per_thread<const void*>(Upcoming::kCapacity, threads_);
-  workspace.limit_to(std::ssize(problem_.b_of_batch) * row_blocks_ * column_parts_);
+  workspace.limit_to(std::ssize(problem_.b_of_batch) * grid_.blocks * grid_.parts);
 }
 
 void Gemm::run(const Arguments& arguments) const {
-  const int64_t blocks = std::ssize(problem_.b_of_batch) * row_blocks_;
-  threads_.each(blocks * column_parts_, [&](int64_t task, int thread) {
+  const int64_t blocks = std::ssize(problem_.b_of_batch) * grid_.blocks;
+  threads_.each(blocks * grid_.parts, [&](int64_t task, int thread) {
     const int64_t block = task % blocks;
-    Task(*this, arguments, block / row_blocks_, {problem_.rows, row_blocks_, block % row_blocks_},
-         thread)
-        .run({panels_, column_parts_, task / blocks});
+    Task(*this, arguments, block / grid_.blocks,
+         {problem_.rows, grid_.blocks, block % grid_.blocks}, thread)
+        .run({panels_, grid_.parts, task / blocks});
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sfumato/backend/cpu/grid.h"
 #include "sfumato/backend/cpu/integer_weights.h"
 #include "sfumato/backend/cpu/strips.h"
 #include "sfumato/backend/cpu/threads.h"
@@ -63,8 +64,7 @@ class Gemm {
   int64_t width_;        ///< The result's columns.
   int64_t panel_width_;  ///< Those that one panel of b gives.
   int64_t panels_;
-  int64_t row_blocks_;
-  int64_t column_parts_;
+  Grid grid_;
   std::shared_ptr<const GemmOperands> operands_;
   Workspace::PerThread<float> sums_;
   Workspace::PerThread<const void*> upcoming_;

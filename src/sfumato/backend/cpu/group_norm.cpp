@@ -16,7 +16,7 @@ namespace {
 
 // A sample's parts follow from its size alone. Where they begin decides how the sums round, and an
 // image must not depend on what it is batched with.
-constexpr int64_t kFewestPartPixels = 256;
+constexpr int64_t kFewestPartPixels = 64;
 constexpr int64_t kMostParts = 64;
 
 /// The sums of `add_channel_moments` over one sample, whose first pixel is the pivot.
@@ -65,8 +65,9 @@ struct GroupNorm {
         channels(node.inputs[0].size(1)),
         pixels(node.inputs[0].element_count() / (batch * channels)),
         parts(std::min(kMostParts, ceil_div(pixels, kFewestPartPixels))),
-        running_sums(workspace.per_thread<double>(4 * channels, threads)),
-        sums(workspace.shared<double>(4 * channels * batch * parts)),
+        part_size((is_gradient ? 4 : 2) * channels),
+        running_sums(workspace.per_thread<double>(part_size, threads)),
+        sums(workspace.shared<double>(part_size * batch * parts)),
         coefficients(workspace.shared(3 * channels * batch)),
         vector_gradients(workspace.shared<double>(2 * channels)) {}
 
@@ -82,31 +83,20 @@ struct GroupNorm {
     });
   }
 
+  const float* pivot(const Arguments& arguments, int64_t sample) const {
+    return arguments.input(0) + sample * pixels * channels;
+  }
+
   void run(const Arguments& arguments) const {
-    const auto pivot = [&](int64_t sample) {
-      return arguments.input(0) + sample * pixels * channels;
-    };
-    const auto sums_of = [&](int64_t task) { return sums.in(arguments) + task * 4 * channels; };
     for_each_part(arguments, [&](int64_t task, int thread, const simd::NormRows& rows) {
       double* own = running_sums.in(arguments, thread);
-      std::fill_n(own, 4 * channels, 0.);
-      simd::add_channel_moments(rows, pivot(task / parts), own);
-      std::copy_n(own, 4 * channels, sums_of(task));
+      std::fill_n(own, part_size, 0.);
+      simd::add_channel_moments(rows, pivot(arguments, task / parts), own);
+      std::copy_n(own, part_size, sums.in(arguments) + task * part_size);
     });
     std::fill_n(vector_gradients.in(arguments), 2 * channels, 0.);
-    for (int64_t sample = 0; sample < batch; ++sample) {
-      double* total = sums_of(sample * parts);
-      for (int64_t part = 1; part < parts; ++part) {
-        std::transform(total, total + 4 * channels, sums_of(sample * parts + part), total,
-                       std::plus());
-      }
-      const Moments moments{total, pivot(sample), channels, static_cast<double>(pixels)};
-      for (int64_t index = 0; index < settings.groups; ++index) {
-        const Group group(moments, {channels, settings.groups, index}, settings.epsilon);
-        is_gradient ? differentiate(arguments, sample, moments, group)
-                    : normalize(arguments, sample, group);
-      }
-    }
+    threads.ranges(settings.groups, batch * parts * part_size / settings.groups,
+                   [&](int64_t begin, int64_t end, int) { finish_groups(arguments, begin, end); });
     if (!is_gradient) return;
     std::copy_n(vector_gradients.in(arguments), channels, arguments.output(1));
     std::copy_n(vector_gradients.in(arguments) + channels, channels, arguments.output(2));
@@ -114,6 +104,24 @@ struct GroupNorm {
       simd::combine_rows(rows, coefficients.in(arguments) + task / parts * 3 * channels,
                          arguments.output() + (rows.x - arguments.input(0)));
     });
+  }
+
+  void finish_groups(const Arguments& arguments, int64_t begin, int64_t end) const {
+    const int64_t width = channels / settings.groups;
+    for (int64_t sample = 0; sample < batch; ++sample) {
+      double* total = sums.in(arguments) + sample * parts * part_size;
+      for (int64_t row = part_size; row < parts * part_size; row += channels) {
+        double* target = total + row % part_size;
+#pragma omp simd
+        for (int64_t c = begin * width; c < end * width; ++c) target[c] += total[row + c];
+      }
+      const Moments moments{total, pivot(arguments, sample), channels, static_cast<double>(pixels)};
+      for (int64_t index = begin; index < end; ++index) {
+        const Group group(moments, {channels, settings.groups, index}, settings.epsilon);
+        is_gradient ? differentiate(arguments, sample, moments, group)
+                    : normalize(arguments, sample, group);
+      }
+    }
   }
 
   void normalize(const Arguments& arguments, int64_t sample, const Group& group) const {
@@ -155,6 +163,7 @@ struct GroupNorm {
   int64_t channels;
   int64_t pixels;
   int64_t parts;
+  int64_t part_size;  ///< Of its sums.
   Workspace::PerThread<double> running_sums;
   Workspace::Shared<double> sums;
   Workspace::Shared<float> coefficients;

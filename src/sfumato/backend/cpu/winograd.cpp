@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sfumato/backend/cpu/grid.h"
 #include "sfumato/backend/cpu/winograd_products.h"
 
 namespace sfumato::cpu {
@@ -23,15 +24,13 @@ struct Winograd {
         tiles_across(ceil_div(conv.output[1], kTile)),
         tiles_per_sample(ceil_div(conv.output[0], kTile) * tiles_across),
         tiles(conv.batch * tiles_per_sample),
-        blocks(ceil_div(tiles, kBlockTiles)),
         panels(ceil_div(conv.filters, kPanel)) {
-    if (blocks > threads.count()) blocks = round_up(blocks, threads.count());
-    panel_parts = threads.parts_to_balance(blocks, panels);
-    const int64_t block_tiles = ceil_div(tiles, blocks);
+    grid = Grid::of({tiles, panels, kPositions * conv.channels, kBlockTiles}, threads);
+    const int64_t block_tiles = ceil_div(tiles, grid.blocks);
     products = WinogradProducts::of(conv, precision, block_tiles, workspace, threads);
     sums = Matrices(workspace, kPositions, block_tiles, kPanel, threads);
     upcoming = workspace.per_thread<const void*>(Upcoming::kCapacity, threads);
-    workspace.limit_to(blocks * panel_parts);
+    workspace.limit_to(grid.blocks * grid.parts);
   }
 
   void run(const Arguments& arguments) const;
@@ -42,9 +41,8 @@ struct Winograd {
   int64_t tiles_across;
   int64_t tiles_per_sample;
   int64_t tiles;
-  int64_t blocks;
   int64_t panels;
-  int64_t panel_parts;
+  Grid grid;
   Threads threads;
   Workspace workspace;
   std::shared_ptr<const WinogradProducts> products;
@@ -192,9 +190,9 @@ class Task {
 };
 
 void Winograd::run(const Arguments& arguments) const {
-  threads.each(blocks * panel_parts, [&](int64_t task, int thread) {
-    Task(*this, arguments, {tiles, blocks, task % blocks}, thread)
-        .run({panels, panel_parts, task / blocks});
+  threads.each(grid.blocks * grid.parts, [&](int64_t task, int thread) {
+    Task(*this, arguments, {tiles, grid.blocks, task % grid.blocks}, thread)
+        .run({panels, grid.parts, task / grid.blocks});
   });
 }
 
