@@ -28,8 +28,18 @@ HWY_INLINE void fetch_upcoming(const float* source, int64_t channels, const Pixe
     __builtin_prefetch(first + i, 0, 2);
 }
 
-/// `count` channels from `first` on, of the run's first pixels.
-template <int kPixels, int kVectors>
+/// Whether the run's taps come in threes that are neighbours, as its pixels are.
+bool slides(const PixelRun& run) {
+  if (run.step.source != 1 || run.taps.size() % 3 != 0) return false;
+  for (size_t i = 0; i < run.taps.size(); ++i) {
+    if (i % 3 != 0 && run.taps[i] != Tap{run.taps[i - 1].index + 1, run.taps[i - 1].offset + 1})
+      return false;
+  }
+  return true;
+}
+
+/// `count` channels from `first` on, of the run's first pixels. Each load serves `kTaps` taps.
+template <int kPixels, int kVectors, int kTaps>
 HWY_INLINE void convolve(const Depthwise& images, const PixelRun& run, int64_t first,
                          int64_t count) {
   using Sums = Tile<kPixels, kVectors>;
@@ -38,16 +48,27 @@ HWY_INLINE void convolve(const Depthwise& images, const PixelRun& run, int64_t f
   fetch_upcoming(images.source, channels, run, first * kPixels, kPixels * kVectors * kLanes);
   Sums tile;
   tile.clear();
-  for (const auto [index, offset] : run.taps) {
+  for (size_t group = 0; group < run.taps.size(); group += kTaps) {
+    const auto [index, offset] = run.taps[group];
     const float* source = images.source + (run.first.source + offset) * channels + first;
 #pragma GCC unroll 2
     for (int i = 0; i < kVectors; ++i) {
       const int64_t lanes = Sums::lanes_of(i, count);
-      const Vector weight = load(images.weights + index * channels + first + i * kLanes, lanes);
-#pragma GCC unroll 4
-      for (int pixel = 0; pixel < kPixels; ++pixel) {
-        Vector& sum = tile.sums[pixel * kVectors + i];
-        sum = hn::MulAdd(load(source + pixel * step + i * kLanes, lanes), weight, sum);
+      Vector weights[kTaps];
+#pragma GCC unroll 3
+      for (int tap = 0; tap < kTaps; ++tap) {
+        weights[tap] = load(images.weights + (index + tap) * channels + first + i * kLanes, lanes);
+      }
+#pragma GCC unroll 6
+      for (int place = 0; place < kPixels + kTaps - 1; ++place) {
+        const Vector x = load(source + place * step + i * kLanes, lanes);
+#pragma GCC unroll 3
+        for (int tap = 0; tap < kTaps; ++tap) {
+          if (const int pixel = place - tap; pixel >= 0 && pixel < kPixels) {
+            Vector& sum = tile.sums[pixel * kVectors + i];
+            sum = hn::MulAdd(x, weights[tap], sum);
+          }
+        }
       }
     }
   }
@@ -64,16 +85,16 @@ HWY_INLINE void convolve(const Depthwise& images, const PixelRun& run, int64_t f
 }
 
 /// Takes pixels off the run for as long as it has enough.
-template <int kPixels>
+template <int kPixels, int kTaps = 1>
 HWY_INLINE void convolve_pixels(const Depthwise& images, PixelRun& run) {
   const int64_t channels = images.channels;
   for (; run.count >= kPixels; run = run.from(kPixels)) {
     int64_t channel = 0;
     for (; channel + 2 * kLanes <= channels; channel += 2 * kLanes) {
-      convolve<kPixels, 2>(images, run, channel, 2 * kLanes);
+      convolve<kPixels, 2, kTaps>(images, run, channel, 2 * kLanes);
     }
     for (; channel < channels; channel += kLanes) {
-      convolve<kPixels, 1>(images, run, channel, channels - channel);
+      convolve<kPixels, 1, kTaps>(images, run, channel, channels - channel);
     }
   }
 }
@@ -126,6 +147,7 @@ HWY_INLINE void correlate_taps(const DepthwiseGradient& images, PixelRun& run) {
 void depthwise(const Depthwise& images, const PixelRun& run) {
   const Depthwise own = images;  // The stores cannot alias a copy.
   PixelRun rest = run;
+  if (run.count >= 4 && slides(run)) convolve_pixels<4, 3>(own, rest);
   convolve_pixels<4>(own, rest);
   convolve_pixels<2>(own, rest);
   convolve_pixels<1>(own, rest);

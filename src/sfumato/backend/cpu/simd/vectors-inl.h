@@ -69,6 +69,15 @@ HWY_INLINE Vector polynomial(Vector x, float c0, Higher... higher) {
   }
 }
 
+// In these NaN stays NaN. That is what x86's own minimum and maximum do with their second operand.
+HWY_INLINE Vector at_least(Vector lowest, Vector x) {
+  return HWY_ARCH_X86 ? hn::Max(lowest, x) : hn::IfThenElse(hn::Lt(x, lowest), lowest, x);
+}
+
+HWY_INLINE Vector at_most(Vector highest, Vector x) {
+  return HWY_ARCH_X86 ? hn::Min(highest, x) : hn::IfThenElse(hn::Gt(x, highest), highest, x);
+}
+
 struct SplitExponent {
   Vector power;     ///< 2 to the nearest whole number.
   Vector fraction;  ///< What is left, from -1/2 to 1/2.
@@ -86,8 +95,7 @@ HWY_INLINE SplitExponent split_exponent(Vector x) {
 /// 2^x to 2e-7, for x up to 128. Results below the normal range are zero, and NaN stays NaN.
 /// It takes half the instructions of Highway's Exp2, which covers the subnormal range.
 HWY_INLINE Vector exp2(Vector x) {
-  const auto [power, fraction] =
-      split_exponent(hn::IfThenElse(hn::Lt(x, splat(-127)), splat(-127), x));
+  const auto [power, fraction] = split_exponent(at_least(splat(-127), x));
   return hn::Mul(power, polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.055507338F,
                                    0.009671518F, 0.001326474F));
 }
@@ -100,7 +108,7 @@ HWY_INLINE Vector rough_exp2(Vector x) {
 /// 1 + e^-x
 HWY_INLINE Vector logistic_denominator(Vector x) {
   const Vector power = hn::Mul(x, splat(-1.442695041F));
-  return hn::Add(splat(1), exp2(hn::IfThenElse(hn::Gt(power, splat(128)), splat(128), power)));
+  return hn::Add(splat(1), exp2(at_most(splat(128), power)));
 }
 
 HWY_INLINE Vector silu(Vector x) { return hn::Div(x, logistic_denominator(x)); }
@@ -108,8 +116,7 @@ HWY_INLINE Vector silu(Vector x) { return hn::Div(x, logistic_denominator(x)); }
 /// Relu, Relu6, or for Copy nothing. NaN stays NaN.
 HWY_INLINE Vector rectify(Vector x, Fn rectifier) {
   if (rectifier == Fn::Copy) return x;
-  if (rectifier == Fn::Relu6) x = hn::IfThenElse(hn::Gt(x, splat(6)), splat(6), x);
-  return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x);
+  return at_least(splat(0), rectifier == Fn::Relu6 ? at_most(splat(6), x) : x);
 }
 
 }  // namespace sfumato::cpu::simd::HWY_NAMESPACE
