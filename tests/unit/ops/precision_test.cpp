@@ -7,6 +7,7 @@
 #include "sfumato/autodiff/grad.h"
 #include "sfumato/backend/cpu/cpu.h"
 #include "sfumato/backend/cpu/precision.h"
+#include "sfumato/compiler/plan.h"
 #include "sfumato/core/torch_generator.h"
 #include "sfumato/ops/autocast.h"
 #include "sfumato/ops/ops.h"
@@ -35,6 +36,7 @@ Tensor padded_conv(const Tensor& x, const Tensor& weight) {
 const std::array kProducts{
     Product{"linear", {2, 23, 96}, 2, {64, 96}, linear_of},
     Product{"deep_linear", {281, 704}, 1, {352, 704}, linear_of},
+    Product{"very_deep_linear", {5, 2688}, 1, {32, 2688}, linear_of},
     Product{"gated",
             {31, 128},
             1,
@@ -175,6 +177,19 @@ TEST_P(IntegerProduct, KeepsZerosNanAndInfinity) {
       };
       EXPECT_GT(count_not_finite(function(spoilt(x), weight)), 0);
       EXPECT_GT(count_not_finite(function(x, spoilt(weight))), 0);
+    }
+  }
+}
+
+TEST_P(IntegerProduct, IsTheSameHoweverTheWeightIsStored) {
+  const Tensor exact = through_bf16(cast(weight, DType::F16));
+  const BackendScope scope(cpu_backend(Precision::Int16));
+  const Tensor expected = GetParam().function(x, exact);
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
+    const Tensor typed = cast(exact, dtype);
+    const Tensor by_channel = transpose(as_row_major(transpose(typed, 0, 1)), 0, 1);
+    for (const Tensor& stored : {typed, by_channel}) {
+      EXPECT_TRUE(close(GetParam().function(x, stored), expected, 0));
     }
   }
 }

@@ -33,60 +33,46 @@ Conversion dense_copy(const TensorType& type, const Strides& strides, const Axes
           }};
 }
 
-class StripPacker {
+class StripPacker : MatrixLayout {
  public:
   StripPacker(const Shape& shape, const Strides& strides, const MatrixView& view)
-      : matrices_(offsets_along(shape, strides, view.batch)),
-        row_runs_(offsets_along(shape, strides, {view.rows.begin(), view.rows.end() - 1})),
-        run_length_(shape[view.rows.back()]),
-        row_stride_(strides[view.rows.back()]),
-        columns_(shape[view.columns]),
-        column_stride_(strides[view.columns]) {}
+      : MatrixLayout(shape, strides, view), matrices_(offsets_along(shape, strides, view.batch)) {}
 
-  int64_t elements() const { return std::ssize(matrices_) * strips_size(rows(), columns_); }
+  int64_t elements() const { return std::ssize(matrices_) * strips_size(rows(), columns); }
 
   template <class T>
   void pack(const T* source, T* target) const {
     // Where a row has no gaps, several strips at a time read longer runs of it.
-    const int64_t width = column_stride_ == 1 ? 8 * kStrip : kStrip;
-    const int64_t across = ceil_div(columns_, width);
-    threads_.ranges(std::ssize(matrices_) * across, rows() * std::min(width, columns_),
+    const int64_t width = column_stride == 1 ? 8 * kStrip : kStrip;
+    const int64_t across = ceil_div(columns, width);
+    threads_.ranges(std::ssize(matrices_) * across, rows() * std::min(width, columns),
                     [&](int64_t begin, int64_t end, int) {
                       for (int64_t task = begin; task < end; ++task) {
                         const int64_t matrix = task / across;
                         const int64_t column = task % across * width;
-                        const StripsOf<T> whole{target + matrix * strips_size(rows(), columns_),
+                        const StripsOf<T> whole{target + matrix * strips_size(rows(), columns),
                                                 strip_stride(rows())};
-                        pack_columns(source + matrices_[matrix] + column * column_stride_,
-                                     std::min(width, columns_ - column), whole.from(0, column));
+                        pack_columns(source + matrices_[matrix] + column * column_stride,
+                                     std::min(width, columns - column), whole.from(0, column));
                       }
                     });
   }
 
  private:
-  int64_t rows() const { return std::ssize(row_runs_) * run_length_; }
-
-  /// Whether each column is stored without gaps, as a layer's filters are.
-  bool has_dense_columns() const {
-    return column_stride_ != 1 && row_stride_ == std::ssize(row_runs_) &&
-           std::ranges::equal(row_runs_, std::views::iota(int64_t{0}, row_stride_));
-  }
-
   template <class T>
   void pack_columns(const T* source, int64_t count, StripsOf<T> target) const {
     if (sizeof(T) == sizeof(float) && has_dense_columns()) {
-      simd::transpose_filters(
-          {reinterpret_cast<const float*>(source), column_stride_, count, run_length_, row_stride_},
-          reinterpret_cast<float*>(target.data));
+      simd::transpose_filters({source, DType::F32, column_stride, count, run_length, row_stride},
+                              reinterpret_cast<float*>(target.data));
       return;
     }
-    for (int64_t row = 0; row < run_length_; ++row) {
-      for (size_t run = 0; run < row_runs_.size(); ++run) {
-        const T* from = source + row_runs_[run] + row * row_stride_;
+    for (int64_t row = 0; row < run_length; ++row) {
+      for (size_t run = 0; run < row_runs.size(); ++run) {
+        const T* from = source + row_runs[run] + row * row_stride;
         for (int64_t column = 0; column < count; column += kStrip) {
-          __builtin_prefetch(from + column + 8 * row_stride_, 0, 2);
-          pack_line(from + column * column_stride_, count - column,
-                    target.at(run * run_length_ + row, column));
+          __builtin_prefetch(from + column + 8 * row_stride, 0, 2);
+          pack_line(from + column * column_stride, count - column,
+                    target.at(run * run_length + row, column));
         }
       }
     }
@@ -94,7 +80,7 @@ class StripPacker {
 
   template <class T>
   void pack_line(const T* from, int64_t width, T* target) const {
-    const int64_t step = column_stride_;
+    const int64_t step = column_stride;
     if (width < kStrip) {
       std::memset(target, 0, kStrip * sizeof(T));
       for (int64_t i = 0; i < width; ++i) target[i] = from[i * step];
@@ -108,11 +94,6 @@ class StripPacker {
 
   Threads threads_;
   std::vector<int64_t> matrices_;
-  std::vector<int64_t> row_runs_;
-  int64_t run_length_;
-  int64_t row_stride_;
-  int64_t columns_;
-  int64_t column_stride_;
 };
 
 }  // namespace
@@ -130,6 +111,18 @@ std::vector<int64_t> offsets_along(const Shape& shape, const Strides& strides, c
     result = std::move(finer);
   }
   return result;
+}
+
+MatrixLayout::MatrixLayout(const Shape& shape, const Strides& strides, const MatrixView& view)
+    : row_runs(offsets_along(shape, strides, {view.rows.begin(), view.rows.end() - 1})),
+      run_length(shape[view.rows.back()]),
+      row_stride(strides[view.rows.back()]),
+      columns(shape[view.columns]),
+      column_stride(strides[view.columns]) {}
+
+bool MatrixLayout::has_dense_columns() const {
+  return column_stride != 1 && row_stride == std::ssize(row_runs) &&
+         std::ranges::equal(row_runs, std::views::iota(int64_t{0}, row_stride));
 }
 
 Axes channels_last(int rank) {

@@ -34,6 +34,25 @@ struct MatrixView {
   int columns;
 };
 
+/// Where the elements of one such matrix lie. Its rows come in runs that are evenly spaced.
+struct MatrixLayout {
+  MatrixLayout(const Shape& shape, const Strides& strides, const MatrixView& view);
+
+  int64_t rows() const { return std::ssize(row_runs) * run_length; }
+  int64_t offset_of(int64_t row) const {
+    return row_runs[row / run_length] + row % run_length * row_stride;
+  }
+
+  /// Whether each column is stored without gaps, as a layer's filters are. The runs are then taps.
+  bool has_dense_columns() const;
+
+  std::vector<int64_t> row_runs;
+  int64_t run_length;
+  int64_t row_stride;
+  int64_t columns;
+  int64_t column_stride;
+};
+
 /// One matrix of strips after another, each of `strips_size` elements of the tensor's own type
 /// (which has 2 or 4 bytes). Columns that fill up the last strip are zero.
 Conversion to_strips(const TensorType& type, const Strides& strides, const MatrixView& view);

@@ -20,7 +20,7 @@ class IntegerWeights {
     Precision precision;
     bool is_turned = false;
     int64_t taps = 1;
-    float growth = 1;  ///< As in simd::WeightRounding.
+    float growth = 1;  ///< No element of b is more than this times the length of its taps.
   };
 
   /// The nearest that a product of these sizes comes to `precision`. Its sides must be whole

@@ -15,61 +15,52 @@ HWY_BEFORE_NAMESPACE();
 namespace sfumato::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Summed over the taps.
-HWY_INLINE Vector squares_of(const WeightStrip& strip, int64_t channel, int64_t lane) {
-  Vector sum = splat(0);
-  for (int64_t tap = 0; tap < strip.taps; ++tap) {
-    const Vector weight = load(strip.values + (tap * strip.channels + channel) * kStrip + lane);
-    sum = hn::MulAdd(weight, weight, sum);
-  }
-  return sum;
-}
+constexpr int kRowVectors = kStrip / kLanes;
 
-HWY_INLINE Vector scaled_squares(const WeightRounding& rounding, int64_t channel, int64_t lane) {
-  const Vector factor = splat(rounding.factors[channel]);
-  return hn::Mul(hn::Mul(squares_of(rounding.strip, channel, lane), factor), factor);
-}
-
-/// The least scales that keep these columns within the limits.
-HWY_INLINE Vector column_scales(const WeightRounding& rounding, int64_t lane) {
-  const int64_t channels = rounding.strip.channels;
-  Vector peak = splat(0);
-  Vector longest = splat(0);
-  for (int64_t first = 0; first < channels; first += rounding.run) {
-    Vector length = splat(0);
-    for (int64_t channel = first; channel < std::min(first + rounding.run, channels); ++channel) {
-      const Vector squares = scaled_squares(rounding, channel, lane);
-      peak = hn::Max(peak, squares);
-      length = hn::Add(length, squares);
+/// A channel's squares, summed over the taps.
+HWY_INLINE std::array<Vector, kRowVectors> squares_of(const WeightTile& tile, int64_t channel) {
+  std::array<Vector, kRowVectors> sums;
+  sums.fill(splat(0));
+  const Vector factor = splat(tile.factors[channel]);
+  const float* row = tile.values + channel * kStrip;
+  for (int64_t tap = 0; tap < tile.taps; ++tap, row += tile.tap_stride) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kRowVectors; ++i) {
+      const Vector weight = hn::Mul(load(row + i * kLanes), factor);
+      sums[i] = hn::MulAdd(weight, weight, sums[i]);
     }
-    longest = hn::Max(longest, length);
   }
-  const auto over = [&](Vector squares, float limit) HWY_ATTR {
-    return hn::Mul(hn::Sqrt(hn::Add(squares, splat(kLeastSquares))),
-                   splat(rounding.growth / limit));
-  };
-  return rounding.precision == Precision::Int8
-             ? over(peak, kLargestInt8)
-             : hn::Max(over(peak, kLargestInt16), over(longest, kColumnLength));
+  return sums;
+}
+
+HWY_INLINE std::array<Vector, kRowVectors> load_row(const PerColumn& values) {
+  std::array<Vector, kRowVectors> row;
+#pragma GCC unroll 4
+  for (int i = 0; i < kRowVectors; ++i) row[i] = load(values.data() + i * kLanes);
+  return row;
 }
 
 template <Precision kPrecision>
-void write_words(const WeightRounding& rounding, int64_t lane, Vector factor) {
+void write_words(const WeightRounding& rounding) {
   constexpr int64_t kGroup = per_word(kPrecision) * kStrip;
-  const auto [values, taps, channels] = rounding.strip;
+  const WeightTile tile = rounding.tile;
+  const auto column_factors = load_row(rounding.factors);
   const WordVector sign_bits =
       hn::Set(Integers(), kPrecision == Precision::Int8 ? Word(0x80808080) : 0);
-  const float* factors = rounding.factors;
-  Word* target = rounding.words + lane;
-  for (const float* tap = values + lane; tap < values + taps * channels * kStrip;
-       tap += channels * kStrip) {
-    for (int64_t group = 0; group < channels; group += kGroup) {
+  for (int64_t tap = 0; tap < tile.taps; ++tap) {
+    const float* values = tile.values + tap * tile.tap_stride;
+    Word* target = rounding.words + tap * rounding.tap_stride;
+    for (int64_t group = 0; group < tile.channels; group += kGroup) {
       for (int64_t first = group; first < group + kStrip; ++first, target += kStrip) {
-        const WordVector words = words_of<kPrecision>([&](int i) HWY_ATTR {
-          const int64_t channel = first + i * kStrip;
-          return rounded(hn::Mul(load(tap + channel * kStrip), splat(factors[channel])), factor);
-        });
-        store(hn::Xor(words, sign_bits), target);
+#pragma GCC unroll 4
+        for (int part = 0; part < kRowVectors; ++part) {
+          const WordVector words = words_of<kPrecision>([&](int i) HWY_ATTR {
+            const int64_t channel = first + i * kStrip;
+            const Vector weight = load(values + channel * kStrip + part * kLanes);
+            return rounded(hn::Mul(weight, splat(tile.factors[channel])), column_factors[part]);
+          });
+          store(hn::Xor(words, sign_bits), target + part * kLanes);
+        }
       }
     }
   }
@@ -77,33 +68,40 @@ void write_words(const WeightRounding& rounding, int64_t lane, Vector factor) {
 
 }  // namespace
 
-void weigh_channels(const WeightStrip& strip, float* squares) {
-  std::fill_n(squares, strip.channels, 0.F);
-  for (int64_t lane = 0; lane < kStrip; lane += kLanes) {
-    Vector total = splat(kLeastSquares);
-    for (int64_t channel = 0; channel < strip.channels; ++channel) {
-      total = hn::Add(total, squares_of(strip, channel, lane));
+void measure_columns(const WeightTile& tile, ColumnSquares& squares) {
+  auto sums = load_row(squares.sums);
+  auto peaks = load_row(squares.peaks);
+  for (int64_t channel = 0; channel < tile.channels; ++channel) {
+    const auto row = squares_of(tile, channel);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRowVectors; ++i) {
+      sums[i] = hn::Add(sums[i], row[i]);
+      peaks[i] = hn::Max(peaks[i], row[i]);
     }
-    const Vector share = hn::Div(splat(1), total);
-    for (int64_t channel = 0; channel < strip.channels; ++channel) {
-      squares[channel] += hn::ReduceSum(Floats(), hn::Mul(squares_of(strip, channel, lane), share));
+  }
+  for (int i = 0; i < kRowVectors; ++i) {
+    store(sums[i], squares.sums.data() + i * kLanes);
+    store(peaks[i], squares.peaks.data() + i * kLanes);
+  }
+}
+
+void weigh_channels(const WeightTile& tile, const PerColumn& factors, float* squares) {
+  const WeightTile own = tile;  // The stores cannot alias a copy.
+  const auto column_factors = load_row(factors);
+  for (int64_t channel = 0; channel < own.channels; ++channel) {
+    const auto row = squares_of(own, channel);
+    Vector sum = splat(0);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRowVectors; ++i) {
+      sum = hn::MulAdd(hn::Mul(row[i], column_factors[i]), column_factors[i], sum);
     }
+    squares[channel] = hn::ReduceSum(Floats(), sum);
   }
 }
 
 void round_weights(const WeightRounding& rounding) {
-  std::fill_n(rounding.squares, rounding.strip.channels, 0.F);
-  for (int64_t lane = 0; lane < kStrip; lane += kLanes) {
-    const Vector scales = column_scales(rounding, lane);
-    const Vector factor = hn::Div(splat(1), scales);
-    store(scales, rounding.column_scales + lane);
-    (rounding.precision == Precision::Int8 ? write_words<Precision::Int8>
-                                           : write_words<Precision::Int16>)(rounding, lane, factor);
-    for (int64_t channel = 0; channel < rounding.strip.channels; ++channel) {
-      rounding.squares[channel] += hn::ReduceSum(
-          Floats(), hn::Mul(hn::Mul(scaled_squares(rounding, channel, lane), factor), factor));
-    }
-  }
+  rounding.precision == Precision::Int8 ? write_words<Precision::Int8>(rounding)
+                                        : write_words<Precision::Int16>(rounding);
 }
 
 void round_columns(Strips block, int64_t rows, int64_t columns, float* scales) {
@@ -154,7 +152,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sfumato::cpu::simd {
 
-SFUMATO_DISPATCH(weigh_channels, (const WeightStrip& strip, float* squares), (strip, squares))
+SFUMATO_DISPATCH(measure_columns, (const WeightTile& tile, ColumnSquares& squares), (tile, squares))
+SFUMATO_DISPATCH(weigh_channels, (const WeightTile& tile, const PerColumn& factors, float* squares),
+                 (tile, factors, squares))
 SFUMATO_DISPATCH(round_weights, (const WeightRounding& rounding), (rounding))
 SFUMATO_DISPATCH(round_columns, (Strips block, int64_t rows, int64_t columns, float* scales),
                  (block, rows, columns, scales))

@@ -1,30 +1,41 @@
 #pragma once
 
+#include <array>
+
 #include "sfumato/backend/cpu/simd/integers.h"
 
 // Making the right operand of an integer product.
 
 namespace sfumato::cpu::simd {
 
-/// 16 columns of weights, as [taps, channels, 16].
-struct WeightStrip {
+/// Some channels of 16 columns of weights, as [taps, channels, 16].
+struct WeightTile {
   const float* values;
   int64_t taps;
   int64_t channels;
+  int64_t tap_stride;
+  const float* factors;  ///< One for each channel, which multiplies it first.
 };
 
-/// Writes each channel's sum of squares, as if every column had the length 1.
-void weigh_channels(const WeightStrip& strip, float* squares);
+using PerColumn = std::array<float, kStrip>;
+
+/// Of the squares in each column, summed over the taps.
+struct ColumnSquares {
+  PerColumn sums{};
+  PerColumn peaks{};
+};
+
+void measure_columns(const WeightTile& tile, ColumnSquares& squares);
+
+/// Writes each channel's sum of squares, with each column multiplied by its factor.
+void weigh_channels(const WeightTile& tile, const PerColumn& factors, float* squares);
 
 struct WeightRounding {
-  WeightStrip strip;
-  const float* factors;  ///< One for each channel, which multiplies it first.
-  int64_t run;           ///< The channels that one product sums over.
-  float growth;          ///< No element of b is more than this times the length of its taps.
+  WeightTile tile;  ///< It fills whole strips of words.
+  const PerColumn& factors;
   Precision precision;
   Word* words;
-  float* column_scales;
-  float* squares;  ///< For each channel, the sum of its rounded weights' squares.
+  int64_t tap_stride;
 };
 
 void round_weights(const WeightRounding& rounding);

@@ -40,7 +40,7 @@ HWY_INLINE Vector erf(Vector x) {
 HWY_INLINE Vector exp(Vector x) {
   // Halving the power keeps exp2 in range; the square then overflows or underflows as it should.
   const Vector half = hn::Mul(x, splat(0.7213475204F));
-  const Vector root = exp2(hn::IfThenElse(hn::Gt(half, splat(127)), splat(127), half));
+  const Vector root = exp2(at_most(splat(127), half));
   return hn::Mul(root, root);
 }
 
@@ -78,6 +78,49 @@ void narrow_run(const float* source, int64_t count, T* target) {
   const hn::Rebind<T, Floats> halves;
   for (int64_t i = 0; i < count; i += kLanes) {
     hn::StoreN(hn::DemoteTo(halves, load(source + i, count - i)), halves, target + i, count - i);
+  }
+}
+
+/// Calls `visit` with a pointer to F16, BF16 or F32.
+template <class Visit>
+HWY_INLINE void as_typed(const void* data, DType dtype, const Visit& visit) {
+  dtype == DType::F16    ? visit(static_cast<const hwy::float16_t*>(data))
+  : dtype == DType::BF16 ? visit(static_cast<const hwy::bfloat16_t*>(data))
+                         : visit(static_cast<const float*>(data));
+}
+
+template <class T>
+void transpose_filters_from(const T* source, const Filters& filters, float* strip) {
+  const auto [first, dtype, stride, count, channels, taps] = filters;
+  const int64_t length = channels * taps;
+  for (int64_t lane = 0; lane < kStrip; lane += kLanes) {
+    int64_t tap = 0;
+    float* next = strip + lane;
+    const auto write_row = [&](Vector row) HWY_ATTR {
+      store(row, next);
+      next += channels * kStrip;
+      if (++tap == taps) tap = 0, next -= (length - 1) * kStrip;
+    };
+    int64_t done = 0;
+    for (; lane + kLanes <= count && done + kLanes <= length; done += kLanes) {
+      std::array<Vector, kLanes> lines;
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) {
+        const T* from = source + (lane + i) * stride + done;
+        __builtin_prefetch(from + 256 / sizeof(T));
+        lines[i] = load(from);
+      }
+      transpose_square(Floats(), lines);
+#pragma GCC unroll 16
+      for (const Vector& row : lines) write_row(row);
+    }
+    for (; done < length; ++done) {
+      std::array<float, kLanes> row{};
+      for (int64_t i = 0; i < std::min(kLanes, count - lane); ++i) {
+        row[i] = hwy::ConvertScalarTo<float>(source[(lane + i) * stride + done]);
+      }
+      write_row(load(row.data()));
+    }
   }
 }
 
@@ -124,8 +167,7 @@ void finish_rows(const Finish& rows) {
       if (!kIsWhole && gate != nullptr) value = hn::Mul(value, load(gate + row * kStrip + column));
       value = hn::MulAdd(value, gains[column / kLanes], biases[column / kLanes]);
       if (kHasResidual) value = hn::Add(value, load(residual + row * stride + column, count));
-      value = hn::IfThenElse(hn::Lt(value, lowest), lowest, value);  // NaN stays NaN.
-      value = hn::IfThenElse(hn::Gt(value, highest), highest, value);
+      value = at_most(highest, at_least(lowest, value));
       store(value, target + row * stride + column, count);
     }
   }
@@ -290,33 +332,14 @@ void find_highest(const Contest& contest) {
 }
 
 void transpose(const TypedStrips& source, int64_t rows, int64_t columns, Strips target) {
-  const auto as = [&]<class T>(T) HWY_ATTR {
-    transpose_strips<T>({static_cast<const T*>(source.data), source.stride}, rows, columns, target);
-  };
-  source.dtype == DType::F16    ? as(hwy::float16_t())
-  : source.dtype == DType::BF16 ? as(hwy::bfloat16_t())
-                                : as(float());
+  as_typed(source.data, source.dtype, [&]<class T>(const T* data) HWY_ATTR {
+    transpose_strips<T>({data, source.stride}, rows, columns, target);
+  });
 }
 
 void transpose_filters(const Filters& filters, float* strip) {
-  const auto [source, stride, count, channels, taps] = filters;
-  const int64_t length = channels * taps;
-  for (int64_t lane = 0; lane < kStrip; lane += kLanes) {
-    for (int64_t done = 0, channel = 0, tap = 0; done < length; done += kLanes) {
-      std::array<Vector, kLanes> lines;
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) {
-        const float* from = source + (lane + i) * stride + done;
-        __builtin_prefetch(from + 4 * kStrip, 0, 2);
-        lines[i] = lane + i < count ? load(from, length - done) : splat(0);
-      }
-      transpose_square(Floats(), lines);
-      for (int64_t i = 0; i < std::min(kLanes, length - done); ++i) {
-        store(lines[i], strip + (tap * channels + channel) * kStrip + lane);
-        if (++tap == taps) tap = 0, ++channel;
-      }
-    }
-  }
+  as_typed(filters.first, filters.dtype,
+           [&](const auto* first) HWY_ATTR { transpose_filters_from(first, filters, strip); });
 }
 
 void narrow(const float* source, int64_t count, DType dtype, std::byte* target) {

@@ -71,9 +71,10 @@ struct Contest {
 
 void find_highest(const Contest& contest);
 
-/// At most 16 filters, each [channels, taps] without gaps.
+/// At most 16 filters, each [channels, taps] without gaps, in F32, F16 or BF16.
 struct Filters {
-  const float* first;
+  const void* first;
+  DType dtype;
   int64_t stride;
   int64_t count;
   int64_t channels;
