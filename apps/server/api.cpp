@@ -12,9 +12,7 @@ void Api::select(Selection selection) {
   order.request.check();
   const ModelConfig config = order.files.vae ? DiffusionModel(opener.open(order.files)).config
                                              : opener.config(order.files.model);
-  for (const ClipConfig& encoder : config.text_encoders) {
-    check_range<int64_t>("--clip-skip", selection.clip_skip, 1, encoder.num_hidden_layers);
-  }
+  order.request.prompt_options.check_fits(config);
   selection.model = order.files.model.name;
   const std::scoped_lock lock(mutex_);
   selection_ = std::move(selection);

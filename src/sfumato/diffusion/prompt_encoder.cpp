@@ -95,6 +95,7 @@ PromptEncoder::PromptEncoder(const DiffusionModel& model, const Prompts& prompts
     : emphasis_(prompts.options.emphasis.value_or(Emphasis::Original)),
       zero_negative_(prompts.guided && !prompts.negative &&
                      model.config.family.zeros_for_no_negative) {
+  prompts.options.check_fits(model.config);
   const std::string negative = prompts.negative.value_or("");
   require(take_adapter_tags(negative).adapters.empty(),
           "an adapter's tag cannot stand in the negative prompt: move it to the prompt, with a "
@@ -110,9 +111,6 @@ PromptEncoder::PromptEncoder(const DiffusionModel& model, const Prompts& prompts
   types_.resize(1);
   for (size_t i = 0; i < model.text_encoders.size(); ++i) {
     const ClipConfig& config = model.config.text_encoders[i];
-    require(clip_skip.value_or(1) <= config.num_hidden_layers,
-            "--clip-skip is {}, but the model's text encoder has only {} layers",
-            clip_skip.value_or(1), config.num_hidden_layers);
     std::vector<FramedChunks> framed;
     for (const Branches& version : versions.by_encoder[i]) {
       framed.push_back(frame_chunks(model, i, version, versions.chunks));

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "sfumato/core/error.h"
+#include "sfumato/diffusion/model.h"
 
 namespace sfumato {
 namespace {
@@ -25,6 +26,14 @@ Emphasis parse_emphasis(std::string_view text) {
 void PromptOptions::check() const {
   require(clip_skip.value_or(1) >= 1, "--clip-skip is {}, but it counts from 1, the last layer",
           clip_skip.value_or(1));
+}
+
+void PromptOptions::check_fits(const ModelConfig& model) const {
+  for (const ClipConfig& encoder : model.text_encoders) {
+    require(clip_skip.value_or(1) <= encoder.num_hidden_layers,
+            "--clip-skip is {}, but the model's text encoder has only {} layers",
+            clip_skip.value_or(1), encoder.num_hidden_layers);
+  }
 }
 
 }  // namespace sfumato

@@ -6,6 +6,8 @@
 
 namespace sfumato {
 
+struct ModelConfig;
+
 /// What a prompt's brackets do.
 enum class Emphasis : uint8_t {
   Original,  ///< They scale their words' states, and the chunk then gets its mean back.
@@ -21,6 +23,9 @@ Emphasis parse_emphasis(std::string_view text);
 struct PromptOptions {
   /// Throws on what no model could do.
   void check() const;
+
+  /// Throws unless each of the model's text encoders has the layer of `clip_skip`.
+  void check_fits(const ModelConfig& model) const;
 
   /// Which layer of the text encoder gives the states, from 1 for the last. By default, the one
   /// that the model was trained with.

@@ -207,6 +207,8 @@ def test_a_clip_skip_that_the_model_lacks_is_not_selected(server):
         assert f"--clip-skip is {skip}" in refusal(server.post(options, chosen))
         assert f"--clip-skip is {skip}" in refusal(txt2img(server, **lasting))
         assert server.get(options).json()["CLIP_stop_at_last_layers"] == 1
+    drawing = txt2img(server, override_settings={"CLIP_stop_at_last_layers": 9})
+    assert refusal(server.post(options, {"CLIP_stop_at_last_layers": 9})) == refusal(drawing)
     assert server.post(options, {"CLIP_stop_at_last_layers": 2}).ok
     assert images_of(txt2img(server))
 
