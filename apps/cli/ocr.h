@@ -5,9 +5,6 @@
 
 namespace sfumato::cli {
 
-/// Of a batch to read, and of the batches in a step.
-inline constexpr int64_t kMaxOcrCount = int64_t{1} << 16;
-
 /// `sfumato ocr COMMAND`
 void run_ocr(int argc, char** argv);
 

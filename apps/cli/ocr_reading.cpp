@@ -12,6 +12,8 @@ namespace {
 
 using namespace ocr;
 
+constexpr int64_t kMaxBatch = 1 << 16;
+
 struct ReadingOptions : CommonOptions {
   std::vector<std::filesystem::path> paths;
   int64_t batch = Reader::kDefaultBatch;
@@ -35,7 +37,7 @@ std::optional<ReadingOptions> parse(Parser& parser, const Parser::Option& paths,
   const auto check = [&] {
     require(!options.paths.empty(), "name at least one {}", paths.type);
     require(options.batch >= 1, "--batch must be at least 1");
-    require(options.batch <= kMaxOcrCount, "--batch must be at most {}", kMaxOcrCount);
+    require(options.batch <= kMaxBatch, "--batch must be at most {}", kMaxBatch);
   };
   if (!parser.parse(argc, argv, check)) return std::nullopt;
   return options;

@@ -64,7 +64,6 @@ std::optional<OcrTrainOptions> parse(int argc, char** argv) {
     require(!request.data.empty(), "name at least one DATA, before any --validation");
     require(!request.start_from || !parser.was_given("--architecture"),
             "--model has its own architecture: pass only one of the two");
-    require(request.accumulation <= kMaxOcrCount, "--accumulate must be at most {}", kMaxOcrCount);
     request.check();
   };
   if (!parser.parse(argc, argv, check)) return std::nullopt;

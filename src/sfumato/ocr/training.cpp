@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kMaxBatch = 1 << 16;
+constexpr int64_t kMaxAccumulation = 1 << 16;
 constexpr size_t kShownDigits = 12;
 
 bool uses_muon(const TrainingRequest& request) { return request.optimizer == "muon"; }
@@ -105,6 +106,7 @@ void TrainingRequest::check() const {
   require(steps >= 1, "--steps must be at least 1");
   require(batch >= 1 && batch <= kMaxBatch, "--batch must be from 1 to {}", kMaxBatch);
   require(accumulation >= 1, "--accumulate must be at least 1");
+  require(accumulation <= kMaxAccumulation, "--accumulate must be at most {}", kMaxAccumulation);
   require(augmentation >= 0 && augmentation <= 1, "--augment must be from 0 to 1");
   require(peak_rate() > 0 && std::isfinite(peak_rate()), "--lr must be above 0");
   require(max_gradient_norm >= 0, "--clip cannot be negative");
