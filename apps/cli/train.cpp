@@ -11,6 +11,7 @@
 #include "sfumato/core/stopwatch.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/finetune/job.h"
+#include "sfumato/diffusion/model_folder.h"
 #include "sfumato/train/parallel/process_group.h"
 
 namespace sfumato::cli {
@@ -72,9 +73,8 @@ std::string shell_word(std::string_view text) {
 std::string generate_command(const TrainOptions& options, const FinetuneSummary& job) {
   const FinetuneRequest& request = options.request;
   const bool is_whole = request.method == Method::Full;
-  // The bare word would mean the model that comes with the program.
-  const std::string folder = request.output == "starter" ? "./starter" : request.output.string();
-  std::string words = "--model " + shell_word(is_whole ? folder : options.model);
+  std::string words =
+      "--model " + shell_word(is_whole ? name_to_resolve(request.output) : options.model);
   if (!is_whole) {
     words += request.method == Method::Embedding ? " --embedding " : " --lora ";
     words += shell_word(job.result.string());

@@ -149,4 +149,8 @@ fs::path resolve_network(std::string_view name, const ResolveOptions& options) {
   return resolve(name, kDiffusersNetwork, options);
 }
 
+std::string name_to_resolve(const fs::path& path) {
+  return (path == "starter" ? "." / path : path).string();
+}
+
 }  // namespace sfumato

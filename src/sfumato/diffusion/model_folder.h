@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "sfumato/formats/model_lookup.h"
@@ -14,5 +15,8 @@ std::filesystem::path resolve_model(std::string_view name, const ResolveOptions&
 
 /// The same for one network, such as a VAE or a ControlNet: a folder, a file or a hub id.
 std::filesystem::path resolve_network(std::string_view name, const ResolveOptions& options = {});
+
+/// The name by which `resolve_model` finds the model at `path`, even in a folder called starter.
+std::string name_to_resolve(const std::filesystem::path& path);
 
 }  // namespace sfumato

@@ -25,6 +25,11 @@ TEST_F(ModelFolder, APathIsAFileOrADiffusersFolder) {
   }
 }
 
+TEST_F(ModelFolder, AFolderCalledStarterIsNotNamedAsTheStarterModel) {
+  EXPECT_EQ(name_to_resolve("starter"), "./starter");
+  EXPECT_EQ(resolve_model(name_to_resolve("assets/starter")), "assets/starter");
+}
+
 TEST_F(ModelFolder, TakesTheFirstWholeSetOfWeights) {
   const auto found_after = [&](const char* added) {
     write(added, "x");
