@@ -8,6 +8,7 @@
 
 #include "../server/server.h"
 #include "common.h"
+#include "sfumato/core/system_memory.h"
 #include "sfumato/diffusion/parameters.h"
 
 namespace sfumato::cli {
@@ -70,6 +71,18 @@ void add_options(Parser& parser, CommonOptions& common, server::ServerOptions& o
   add_common_options(parser, common, options.max_memory);
 }
 
+std::string report_of(const server::Forecast& first, bool as_json) {
+  if (!as_json) {
+    return fmt::format("{}, about {} of memory for an image of {}", first.model,
+                       format_bytes(first.peak_bytes), first.size);
+  }
+  return Config({{"model", first.model},
+                 {"width", first.size.width},
+                 {"height", first.size.height},
+                 {"peak_bytes", first.peak_bytes}})
+      .to_json();
+}
+
 }  // namespace
 
 void serve(int argc, char** argv) {
@@ -92,9 +105,12 @@ void serve(int argc, char** argv) {
     options.overrides = {common.family, common.prediction};
     if (common.vae) options.overrides.vae = fetch_network(*common.vae, common.dry_run, console);
   }
-  if (common.dry_run) return;
   Console log(common.quiet);  // The engine's thread has one of its own.
   options.log = [&log](std::string_view line) { log.message(line); };
+  if (common.dry_run) {
+    console.result(report_of(server::forecast(options), common.json));
+    return;
+  }
 
   catch_signals_for_server();
   const server::Server server(options);

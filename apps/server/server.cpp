@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 
+#include <numeric>
+
 #include "api.h"
 #include "http_server.h"
 #include "openapi.h"
 #include "sfumato/core/system_memory.h"
 #include "sfumato/core/version.h"
+#include "sfumato/diffusion/job.h"
 #include "sfumato/diffusion/model_folder.h"
 #include "studio.h"
 
@@ -45,6 +48,26 @@ Catalog::Entry first_model(const ServerOptions& options, const Catalog& catalog)
   return catalog.find(Catalog::Kind::Model, "starter");
 }
 
+/// In place of the pictures that an inpainting model, a refiner or a depth model cannot do without.
+Edit stand_in_pictures(const ModelConfig& model, ImageSize size) {
+  const auto pixels = static_cast<size_t>(size.width * size.height);
+  Edit edit;
+  if (model.extra_input == ExtraInput::MaskedImage || model.family.takes_aesthetic_score) {
+    edit.image =
+        std::make_shared<Image>(Image{size.width, size.height, std::vector<uint8_t>(3 * pixels)});
+  }
+  if (model.extra_input == ExtraInput::MaskedImage) {
+    edit.mask =
+        std::make_shared<Mask>(Mask{size.width, size.height, std::vector<uint8_t>(pixels, 255)});
+  }
+  if (model.extra_input == ExtraInput::Depth) {
+    DepthMap ramp = {size.width, size.height, std::vector<float>(pixels)};
+    std::iota(ramp.pixels.begin(), ramp.pixels.end(), 0.0F);
+    edit.depth = std::make_shared<DepthMap>(std::move(ramp));
+  }
+  return edit;
+}
+
 }  // namespace
 
 void ServerOptions::check() const {
@@ -56,6 +79,20 @@ void ServerOptions::check() const {
           "other machines could reach {:?}, so it needs a key: set SFUMATO_API_KEY or pass "
           "--api-key",
           host);
+}
+
+Forecast forecast(const ServerOptions& options) {
+  options.check();
+  const Catalog::Entry entry = first_model(options, catalog_of(options));
+  const DiffusionModel model(ModelSource::open(entry.path, options.overrides));
+  // A server that cannot fit this picture still starts, and may draw smaller ones.
+  Request request = {.max_memory = options.max_memory,
+                     .precision = options.precision,
+                     .refuse_over_budget = false};
+  const ImageSize size = Settings::resolve(request, model.config).size;
+  request.edit = stand_in_pictures(model.config, size);
+  const auto plans = std::make_shared<PlanStore>(PlanStore::warm([] { return false; }));
+  return {entry.name, size, GenerationJob(model, request, plans).plan().peak_bytes};
 }
 
 struct Server::State {

@@ -11,6 +11,7 @@
 #include "sfumato/core/precision.h"
 #include "sfumato/diffusion/model_source.h"
 #include "sfumato/formats/files.h"
+#include "sfumato/formats/image_size.h"
 
 namespace sfumato::server {
 
@@ -34,6 +35,16 @@ struct ServerOptions {
   int batch = 4;
   std::function<void(std::string_view line)> log;
 };
+
+/// A server's first picture, if it is drawn with the selected model's defaults.
+struct Forecast {
+  std::string model;
+  ImageSize size;
+  int64_t peak_bytes = 0;  ///< Above `max_memory` if the picture would be refused.
+};
+
+/// Plans it from shapes. It writes nothing, and does not listen.
+Forecast forecast(const ServerOptions& options);
 
 /// Serves while it lives. In the end it cancels all work, and lets a training run save its state.
 class Server {
