@@ -182,6 +182,24 @@ class Prodigy(Optimizer):
     ) -> None:
         super().__init__(params, lr, _core.prodigy, weight_decay=weight_decay, d_coef=d_coef)
 
+    def step(self, gradients: Mapping[Parameter, Tensor]) -> None:
+        super().step(gradients)
+        # The engine notes where a parameter starts as it first moves it. One that has no gradient
+        # yet starts at the first step too, and may have been loaded since this was made.
+        idle = {
+            str(number): parameter
+            for number, parameter in enumerate(self._settings)
+            if gradients.get(parameter) is None
+        }
+        if not idle:
+            return
+        state = self._optimizer.state()
+        for name, start in state.items():
+            group, _, number = name.partition("start/")
+            if number in idle:
+                is_first = state[group + "steps"] <= 1
+                start.assign(_core.where(is_first, idle[number], start))
+
 
 class Muon(Optimizer):
     """For matrices and filters. Its steps are as large as AdamW's, which should have the rest."""

@@ -215,3 +215,22 @@ def test_an_optimizer_descends_and_goes_on_from_its_saved_state(name, tmp_path):
     assert twin.weight.tolist() == model.weight.tolist()
     with pytest.raises(ValueError, match="this optimizer's parameters"):
         optimizer.step(gradient_of(twin)[1])
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("options", [{}, {"d_coef": 2}])
+def test_prodigy_starts_from_loaded_weights_that_get_their_gradient_late(compiled, options):
+    def train(made_at):
+        early, late = (nn.Parameter(sf.ones(3) * made_at) for _ in range(2))
+        optimizer = sf.optim.Prodigy([{"params": [early, late]} | options])
+        for each in early, late:
+            each.assign(sf.ones(3))
+
+        def step(both):
+            optimizer.step({each: each * 2 for each in ([early, late] if both else [early])})
+            return late.value
+
+        run = sf.compile(step) if compiled else step
+        return [run(both).tolist() for both in (False, True, True, False, True, True)]
+
+    assert train(made_at=5) == train(made_at=1)
