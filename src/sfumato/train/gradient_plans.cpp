@@ -181,16 +181,18 @@ void GradientPlans::plan(size_t count, int recompute) {
 }
 
 void GradientPlans::fit(int least, const std::function<int64_t()>& excess) {
+  bool is_leanest = false;
   // Plans take time, so the largest batch alone decides first, and the others seldom ask for more.
   for (const size_t count : {size_t{1}, input_types_.size()}) {
     plan(count, std::max(least, recomputed()));
-    while (excess() > 0) {
+    while (!is_leanest && excess() > 0) {
       const auto worst = std::ranges::max_element(
           buckets_, {}, [](const Bucket& bucket) { return bucket.memory.arena; });
       const int64_t budget = std::max<int64_t>(worst->memory.running() - excess(), 0);
       const bool is_first = worst == buckets_.begin();
       Bucket leaner(*this, input_types_[worst - buckets_.begin()], {.memory_budget = budget});
-      if (leaner.recomputed <= recomputed()) return;
+      is_leanest = leaner.recomputed <= recomputed();
+      if (is_leanest) break;
       const int recompute = leaner.recomputed;
       buckets_.clear();
       if (is_first) buckets_.push_back(std::move(leaner));

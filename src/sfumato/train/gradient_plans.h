@@ -20,7 +20,8 @@ class GradientPlans {
   ~GradientPlans();
 
   /// Plans to recompute `least` checkpoints, and as many more as it takes for `excess`, the bytes
-  /// by which `memory()` is too much, to fall to 0. Stops early if that cannot be done.
+  /// by which `memory()` is too much, to fall to 0. Every form of batch is planned even if that
+  /// cannot be done, so that `memory()` is what a run would take.
   void fit(int least, const std::function<int64_t()>& excess);
 
   /// Of all the plans, which share their weights and the arena.

@@ -22,9 +22,6 @@ class PlannedStep {
     Tensors state;  ///< The values that the task's state would have after these batches.
   };
 
-  /// Plans every form of batch, whatever the budget: one that cannot be met leaves some unplanned.
-  void settle_on(int recompute);
-
   /// Makes all processes recompute as much as the one that must recompute most, since a recomputed
   /// block repeats its exchanges. Throws if their plans would still exchange different things.
   void align_with_ranks();
@@ -46,6 +43,7 @@ class PlannedStep {
   void unload();
 
  private:
+  void settle_on(int recompute);
   TrainingMemory predict_memory() const;
 
   const TrainingTask& task_;

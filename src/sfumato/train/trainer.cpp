@@ -381,10 +381,7 @@ Trainer::Trainer(TrainingTask task, TrainingOptions options)
 
 Trainer::~Trainer() = default;
 
-void Trainer::lift_budget() {
-  const std::optional<int64_t> budget = std::exchange(job_->options.memory_budget, std::nullopt);
-  if (budget && memory().peak() > budget) job_->step.settle_on(recomputed());
-}
+void Trainer::lift_budget() { job_->options.memory_budget.reset(); }
 
 const TrainingMemory& Trainer::memory() const { return job_->step.memory(); }
 int Trainer::recomputed() const { return job_->step.recomputed(); }

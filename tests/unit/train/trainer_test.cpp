@@ -229,6 +229,22 @@ TEST_P(TrainingMemoryInMode, RunsItsLeanestPlansOnceTheBudgetIsLifted) {
   EXPECT_EQ(trainer.step(), run.steps);
 }
 
+TEST_P(TrainingMemoryInMode, CountsEveryFormOfBatchEvenOverTheBudget) {
+  const Toy toy{.width = 32, .sides = {24, 32}};
+  TrainingTask task = toy.task();
+  // The smaller batch, which is planned last, needs the most memory.
+  task.loss = [loss = task.loss](const Tensors& x) {
+    return loss({concat(Tensors(x[0].size(2) == 24 ? 4 : 1, x[0]), 0)});
+  };
+  TrainingOptions run = options_in_mode();
+  run.memory_budget = 1;
+  Trainer trainer(task, run);
+  const int64_t checked = trainer.memory().peak();
+  EXPECT_GT(checked, Trainer(toy.task(), run).memory().peak());
+  trainer.lift_budget();
+  EXPECT_EQ(trainer.memory().peak(), checked);
+}
+
 TEST_P(TrainingMemoryInMode, AnImpossibleBudgetIsRefusedWithNothingAllocated) {
   TrainingOptions run = options_in_mode();
   run.memory_budget = 1 << 20;
