@@ -74,7 +74,7 @@ Api load() {
     advice = "check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it";
     functions.check_driver(functions.cuInit(0));
     advice = kLibraryAdvice;
-    functions.versions += ", " + load_nvrtc();
+    functions.versions += ", " + toolchain();
     load_cublas(functions);
     load_cudnn(functions);
   } catch (const Error& error) {

@@ -75,16 +75,6 @@ std::vector<std::string> options_for(int architecture) {
           "--no-cache", "--ptxas-options=--verbose"};
 }
 
-/// All that a binary depends on, besides its source and the options.
-const std::string& toolchain() {
-  static const std::string text = [] {
-    std::string files;
-    for (const auto& [name, content] : device_files()) files.append(name).append(content);
-    return fmt::format("NVRTC {} on {}", Nvrtc::loaded().release(), digest_of(files));
-  }();
-  return text;
-}
-
 Binary compile_kernel(const Source& source, int architecture, const DiskCache& cache) {
   const std::string key = fmt::format("{} {}\n{}\n{}", toolchain(), options_for(architecture),
                                       source.entry, unit_text({&source, 1}));
@@ -100,11 +90,18 @@ Binary compile_kernel(const Source& source, int architecture, const DiskCache& c
 
 }  // namespace
 
-const std::string& load_nvrtc() { return toolchain(); }
+const std::string& toolchain() {
+  static const std::string text = [] {
+    std::string files;
+    for (const auto& [name, content] : device_files()) files.append(name).append(content);
+    return fmt::format("NVRTC {} on {}", Nvrtc::loaded().release(), digest_of(files));
+  }();
+  return text;
+}
 
 std::optional<std::string> nvrtc_problem() {
   try {
-    load_nvrtc();
+    Nvrtc::loaded();
     return std::nullopt;
   } catch (const Error& error) {
     return fmt::format(

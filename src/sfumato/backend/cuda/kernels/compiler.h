@@ -7,8 +7,9 @@
 
 namespace sfumato::cuda {
 
-/// Returns its release and a digest of our kernels, or throws with the name of the missing file.
-const std::string& load_nvrtc();
+/// All that a binary depends on, besides its source and the options: NVRTC's release and a digest
+/// of our kernels. Throws with the name of the missing file if NVRTC cannot be loaded.
+const std::string& toolchain();
 
 /// Why NVRTC cannot be used, and how to install it; nothing if it can.
 std::optional<std::string> nvrtc_problem();
