@@ -324,6 +324,24 @@ TEST_F(FirstUse, OnlyAPassIsRememberedAndOnlyForThatGpu) {
   EXPECT_NE(refusal_of(9, DropsBias), "");
 }
 
+TEST_F(FirstUse, OurKernelAddsABiasThatCublasRefuses) {
+  using enum MockGpu::Fault;
+  const Function function = [](const Tensors& x) {
+    return Tensors{linear(x[0], x[1], x[2]) + x[3]};
+  };
+  const Tensors inputs = random_inputs({{2, 5, 16}, {8, 16}, {8}, {2, 5, 8}});
+  const Tensors expected = run_eager(reference_backend(), function, inputs);
+  for (const auto& [ordinal, fault] : {std::pair{10, ProposesNoBias}, {11, LaunchesNoBias}}) {
+    MockGpu::instance().fault = fault;
+    const BackendScope scope(cuda_backend(ordinal, Precision::F16));
+    const Compiled compiled = compile(function);
+    testing::internal::CaptureStderr();
+    for (int run = 0; run < 3; ++run) EXPECT_TRUE(close(compiled(inputs), expected, 1e-2));
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("no kernel for gemm bias=true"));
+    EXPECT_TRUE(compiled.plan(types_of(inputs))->was_replayed());
+  }
+}
+
 cuda::Routine routine_of(const Tensor& result) {
   std::vector<Strides> strides;
   for (const Tensor& input : result.node().inputs) strides.push_back(row_major(input.shape()));

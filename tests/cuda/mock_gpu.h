@@ -16,7 +16,9 @@ struct MockGpu {
 
   enum class Fault : uint8_t {
     None,
-    DropsBias,  ///< cuBLASLt does, given a residual, 16-bit operands and an F32 result.
+    DropsBias,       ///< cuBLASLt does, given a residual, 16-bit operands and an F32 result.
+    ProposesNoBias,  ///< cuBLASLt's heuristic has no algorithm that adds one.
+    LaunchesNoBias,  ///< It has one, which is then refused.
     SkipsReplay,
     RefusesConvolution,
   };

@@ -115,10 +115,16 @@ Place column_major(const void* address, Handle handle, int operation = CUBLAS_OP
   return place;
 }
 
+bool refuses_bias(Handle description, MockGpu::Fault fault) {
+  return MockGpu::instance().fault == fault &&
+         Descriptor::of(description).attributes.contains(CUBLASLT_MATMUL_DESC_EPILOGUE);
+}
+
 int multiply(Handle, Handle description, const void* alpha, const void* a_address, Handle a_layout,
              const void* b_address, Handle b_layout, const void* beta, const void* c_address,
              Handle c_layout, void* d_address, Handle d_layout, const void* algorithm,
              void* workspace, size_t, Handle) {
+  if (refuses_bias(description, MockGpu::Fault::LaunchesNoBias)) return CUBLAS_STATUS_NOT_SUPPORTED;
   const Descriptor& settings = Descriptor::of(description);
   const Place a = column_major(a_address, a_layout, settings.one<int>(CUBLASLT_MATMUL_DESC_TRANSA));
   const Place b = column_major(b_address, b_layout, settings.one<int>(CUBLASLT_MATMUL_DESC_TRANSB));
@@ -327,14 +333,15 @@ void imitate_cublas(Api& api) {
   api.cublasLtMatmulDescDestroy = api.cublasLtMatrixLayoutDestroy =
       api.cublasLtMatmulPreferenceDestroy = Descriptor::destroy;
   // Its one algorithm is the alignments that it was promised.
-  api.cublasLtMatmulAlgoGetHeuristic = [](Handle, Handle, Handle, Handle, Handle, Handle,
-                                          Handle wishes, int, GemmAlgorithm* found, int* count) {
+  api.cublasLtMatmulAlgoGetHeuristic = [](Handle, Handle description, Handle, Handle, Handle,
+                                          Handle, Handle wishes, int, GemmAlgorithm* found,
+                                          int* count) {
     *found = {};
     for (int i = 0; i < 4; ++i) {
       found->algorithm[i] =
           Descriptor::of(wishes).one<uint32_t>(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i, 256);
     }
-    *count = 1;
+    *count = refuses_bias(description, MockGpu::Fault::ProposesNoBias) ? 0 : 1;
     return 0;
   };
   api.cublasLtMatmul = multiply;

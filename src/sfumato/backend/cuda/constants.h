@@ -20,6 +20,7 @@
   X(CUBLAS_COMPUTE_32F, 68)                                             \
   X(CUBLAS_OP_N, 0)                                                     \
   X(CUBLAS_OP_T, 1)                                                     \
+  X(CUBLAS_STATUS_NOT_SUPPORTED, 15)                                    \
   X(CUBLASLT_EPILOGUE_BIAS, 4)                                          \
   X(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, 26)                            \
   X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)                               \

@@ -95,12 +95,12 @@ class Product {
     point_at_bias(arguments);
     std::vector<GemmAlgorithm> found(kCandidates);
     int count = 0;
-    api().check_cublas(api().cublasLtMatmulAlgoGetHeuristic(
-        gpu_.cublas(), description_.get(), b_.get(), a_.get(), addend_.get(), out_.get(),
-        wishes.get(), kCandidates, found.data(), &count));
+    check(api().cublasLtMatmulAlgoGetHeuristic(gpu_.cublas(), description_.get(), b_.get(),
+                                               a_.get(), addend_.get(), out_.get(), wishes.get(),
+                                               kCandidates, found.data(), &count));
     found.resize(count);
     std::erase_if(found, [](const GemmAlgorithm& each) { return each.state != 0; });
-    require(!found.empty(), "cuBLASLt has no kernel for {}", key());
+    if (found.empty()) refuse();
     return found;
   }
 
@@ -109,15 +109,22 @@ class Product {
     const float alpha = 1;
     const float beta = gemm_.addend ? 1 : 0;
     point_at_bias(arguments);
-    api().check_cublas(api().cublasLtMatmul(
-        gpu_.cublas(), description_.get(), &alpha, at(gemm_.b), b_.get(), at(gemm_.a), a_.get(),
-        &beta, at(addend()), addend_.get(), at(gemm_.out), out_.get(), chosen.algorithm.data(),
-        at(gemm_.workspace), workspace_bytes(), gpu_.stream()));
+    check(api().cublasLtMatmul(gpu_.cublas(), description_.get(), &alpha, at(gemm_.b), b_.get(),
+                               at(gemm_.a), a_.get(), &beta, at(addend()), addend_.get(),
+                               at(gemm_.out), out_.get(), chosen.algorithm.data(),
+                               at(gemm_.workspace), workspace_bytes(), gpu_.stream()));
   }
 
  private:
   const View& addend() const { return gemm_.addend ? *gemm_.addend : gemm_.out; }
   uint64_t workspace_bytes() const { return gemm_.workspace.shape[0]; }
+
+  [[noreturn]] void refuse() const { throw NoEngine("cuBLASLt has no kernel for " + key()); }
+
+  void check(int status) const {
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) refuse();
+    api().check_cublas(status);
+  }
 
   void point_at_bias(const Arguments& arguments) const {
     if (!gemm_.bias) return;

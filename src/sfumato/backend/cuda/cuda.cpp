@@ -32,7 +32,7 @@ class Runner {
       run_calls(arguments);
     } catch (const NoEngine& refusal) {
       if (otherwise_.empty()) throw;
-      fmt::println(stderr, "sfumato: attention will be slower, since {}", refusal.what());
+      fmt::println(stderr, "sfumato: an op will be slower, since {}", refusal.what());
       calls_ = std::exchange(otherwise_, {});
       ready_.clear();
       announce();

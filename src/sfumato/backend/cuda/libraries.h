@@ -10,7 +10,7 @@ namespace sfumato::cuda {
 /// Queues one call. It needs a Turn.
 using ReadyCall = std::function<void(const Arguments&)>;
 
-/// cuDNN has no engine for a graph, or none within its workspace.
+/// A library has no kernel for a call, or none within its workspace.
 class NoEngine : public Error {
  public:
   using Error::Error;

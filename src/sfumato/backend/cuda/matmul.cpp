@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "sfumato/backend/cuda/kernels/kernels.h"
 #include "sfumato/backend/cuda/products.h"
 
@@ -45,6 +47,14 @@ View batched(RoutineBuilder& builder, const View& x, Shape result) {
   return reshaped(dense, merged).value();
 }
 
+/// cuBLASLt's manual lists a bias for all our types, but not for every shape on every GPU.
+Calls with_bias_apart(RoutineBuilder builder, Gemm gemm) {
+  const View bias = std::exchange(gemm.bias, std::nullopt).value();
+  builder.add(gemm);
+  accumulate(builder.recipe(), bias, gemm.out);
+  return std::move(builder).finish({}).calls;
+}
+
 }  // namespace
 
 Routine matmul_routine(const ProductRequest& request) {
@@ -74,8 +84,11 @@ Routine matmul_routine(const ProductRequest& request) {
   if (fused.residual) {
     gemm.addend = stacked(builder.input(fused.bias ? 3 : 2, out.dtype, row_major(shape)));
   }
+  Calls otherwise = gemm.bias ? with_bias_apart(builder, gemm) : Calls();
   builder.add(gemm);
-  return std::move(builder).finish("cublas");
+  Routine routine = std::move(builder).finish("cublas");
+  routine.otherwise = std::move(otherwise);
+  return routine;
 }
 
 }  // namespace sfumato::cuda

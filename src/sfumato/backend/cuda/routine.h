@@ -75,7 +75,7 @@ struct Routine {
   std::vector<Strides> output_strides;
   int64_t workspace_bytes = 0;
   Calls calls;
-  Calls otherwise;  ///< If there are any, they stand in when cuDNN has no engine for `calls`.
+  Calls otherwise;  ///< If there are any, they stand in when a library refuses one of `calls`.
 };
 
 /// Libraries index with 32 bits in places, so larger tensors are given to them in parts.

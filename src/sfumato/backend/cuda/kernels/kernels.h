@@ -28,6 +28,9 @@ void copy(Recipe& recipe, const View& from, const View& to);
 
 void fill(Recipe& recipe, double value, const View& to);
 
+/// Adds `from`, which is broadcast, to `total`.
+void accumulate(Recipe& recipe, const View& from, const View& total);
+
 /// Runs a program in F32 over broadcast inputs. `to` may be one of them.
 void map(Recipe& recipe, const op::Program& program, std::span<const View> inputs, const View& to);
 

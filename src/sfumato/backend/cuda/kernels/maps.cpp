@@ -189,6 +189,12 @@ void fill(Recipe& recipe, double number, const View& to) {
              by_packs(runs), {value(runs), value(bits), strided(to, walk)});
 }
 
+void accumulate(Recipe& recipe, const View& from, const View& total) {
+  Chain chain({total, from});
+  chain.then(Fn::Add, 0, 1);
+  chain.write(recipe, total);
+}
+
 void matmul_epilogue(Recipe& recipe, const op::FusedMatmul& fused, const View& product,
                      std::span<const View> rest, const View& to) {
   // The inputs are each half of the product and its bias, and then the residual.
