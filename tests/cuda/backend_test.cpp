@@ -264,6 +264,17 @@ TEST_P(Gpu, In16BitsABlockConvertsNothingAndKeepsItsResidualInF32) {
   EXPECT_THAT(steps[0].signature, HasSubstr("-> f16"));
 }
 
+TEST_P(Gpu, PlansFromTheDiskComputeWhatNewOnesDo) {
+  // Each back end makes its own kernels, and for tensors in F16 both ask cuDNN for the same.
+  const Function function = [](const Tensors& x) -> Tensors {
+    return {conv(x[0], x[1]), attention(x[0], x[0], x[0])};
+  };
+  Tensors inputs = random_inputs({{2, 8, 11, 16}, {8, 8, 3, 3}});
+  for (Tensor& x : inputs) x = cast(x, F16);
+  expect_matches(function, inputs, Precision::F16, 2e-2, false);
+  expect_matches(function, inputs, Precision::BF16, 2e-2, false);
+}
+
 TEST_P(Gpu, KnowsTheKnownAnswers) {
   EXPECT_EQ(error_of([] { check_known_answers(gpu()); }), "");
 }
@@ -340,6 +351,31 @@ TEST_F(FirstUse, OurKernelAddsABiasThatCublasRefuses) {
     EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("no kernel for gemm bias=true"));
     EXPECT_TRUE(compiled.plan(types_of(inputs))->was_replayed());
   }
+}
+
+TEST_F(FirstUse, CudnnsPlansAreKeptAndThoseThatCannotBeUsedAreBuiltAgain) {
+  using enum MockGpu::Fault;
+  const Tensors inputs = random_inputs({{1, 2, 5, 5}, {2, 2, 3, 3}});
+  // A back end that is new starts as one in another process would.
+  const auto searches = [&](int ordinal, Precision precision, MockGpu::Fault fault) {
+    MockGpu::instance().fault = fault;
+    const Function function = [](const Tensors& x) { return Tensors{conv(x[0], x[1])}; };
+    const int64_t before = MockGpu::instance().searches;
+    EXPECT_TRUE(close(run_eager(cuda_backend(ordinal, precision), function, inputs),
+                      run_eager(reference_backend(), function, inputs), 1e-2));
+    return MockGpu::instance().searches - before;
+  };
+  EXPECT_EQ(searches(13, Precision::F32, WritesNoPlans), 1);
+  EXPECT_EQ(searches(14, Precision::F32, None), 1);
+  EXPECT_EQ(searches(16, Precision::F32, None), 0);
+  EXPECT_EQ(searches(16, Precision::F16, None), 1);
+  EXPECT_EQ(searches(17, Precision::F32, ReadsNoPlans), 1);
+  for (const auto& entry :
+       std::filesystem::directory_iterator(cuda::DiskCache::standard().folder())) {
+    std::filesystem::resize_file(entry, entry.file_size() - 1);
+  }
+  EXPECT_EQ(searches(19, Precision::F32, None), 1);
+  EXPECT_EQ(searches(20, Precision::F32, None), 0);
 }
 
 cuda::Routine routine_of(const Tensor& result) {

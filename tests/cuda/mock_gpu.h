@@ -21,6 +21,8 @@ struct MockGpu {
     LaunchesNoBias,  ///< It has one, which is then refused.
     SkipsReplay,
     RefusesConvolution,
+    WritesNoPlans,  ///< As JSON.
+    ReadsNoPlans,
   };
 
   static MockGpu& instance();
@@ -39,7 +41,8 @@ struct MockGpu {
   int64_t used_bytes = 0;
   int64_t peak_bytes = 0;
   int64_t replays = 0;
-  int64_t waits = 0;  ///< Of the host, for the stream.
+  int64_t searches = 0;  ///< By cuDNN's heuristics.
+  int64_t waits = 0;     ///< Of the host, for the stream.
 };
 
 void imitate_cublas(cuda::Api& api);

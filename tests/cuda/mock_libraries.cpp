@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <memory>
+#include <set>
+#include <sstream>
 
 #include "cuda/mock_gpu.h"
 #include "sfumato/core/backend.h"
@@ -49,8 +52,42 @@ struct Descriptor {
 
   const Descriptor& child(int attribute) const { return of(one<Handle>(attribute)); }
 
+  /// With all that it refers to, as cuDNN's JSON has it.
+  std::string text() const {
+    std::string result = fmt::format("{} {} ", type, attributes.size());
+    for (const auto& [attribute, bytes] : attributes) {
+      const bool is_link = links.contains(attribute);
+      result += fmt::format("{} {:d} {}:", attribute, is_link, bytes.size());
+      if (is_link) {
+        for (const Handle each : all<Handle>(attribute)) result += of(each).text();
+      } else {
+        result += bytes;
+      }
+    }
+    return result;
+  }
+
+  void parse(std::istream& stream) {
+    size_t count = 0;
+    for (stream >> type >> count; stream && count > 0; --count) {
+      int attribute = 0;
+      bool is_link = false;
+      size_t size = 0;
+      (stream >> attribute >> is_link >> size).ignore();
+      std::string& bytes = attributes[attribute] = std::string(size, '\0');
+      if (!is_link) stream.read(bytes.data(), std::ssize(bytes));
+      for (size_t at = 0; is_link && at < size; at += sizeof(Handle)) {
+        const Handle part = parsed.emplace_back(std::make_shared<Descriptor>()).get();
+        of(part).parse(stream);
+        std::memcpy(&bytes[at], &part, sizeof(Handle));
+      }
+    }
+  }
+
   int type;
   std::map<int, std::string> attributes;
+  std::set<int> links;  ///< The attributes that are other descriptors.
+  std::vector<std::shared_ptr<Descriptor>> parsed;
   Shape matrix;  ///< cuBLASLt's rows, columns and leading dimension.
 };
 
@@ -275,18 +312,46 @@ class Interpreter {
   const Descriptor* operation_ = nullptr;
 };
 
-/// The heuristics propose one configuration, which here holds the operations themselves.
-int get_attribute(Handle handle, int attribute, int, int64_t, int64_t* count, void* values) {
-  *count = attribute == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE ? 0 : 1;
-  if (attribute == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) *static_cast<int64_t*>(values) = 0;
-  if (attribute != CUDNN_ATTR_ENGINEHEUR_RESULTS) return 0;
-  const Descriptor& graph = Descriptor::of(handle).child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
-  Descriptor::of(*static_cast<Handle*>(values)).attributes = graph.attributes;
+int status_for(const Descriptor& graph) {
   const bool is_attention = graph.child(CUDNN_ATTR_OPERATIONGRAPH_OPS).type >
                             CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR;
   const MockGpu& gpu = MockGpu::instance();
   if (is_attention) return gpu.refuses_attention ? kRefusal : 0;
   return gpu.fault == MockGpu::Fault::RefusesConvolution ? kRefusal : 0;
+}
+
+int write_plan(const Descriptor& plan, int64_t room, int64_t* count, void* values) {
+  if (MockGpu::instance().fault == MockGpu::Fault::WritesNoPlans) return kRefusal;
+  Descriptor portable = plan;
+  portable.attributes.erase(CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
+  const std::string text = portable.text();
+  *count = std::ssize(text);
+  text.copy(static_cast<char*>(values), room);
+  return 0;
+}
+
+int finalise(Handle handle) {
+  Descriptor& plan = Descriptor::of(handle);
+  const auto json = plan.attributes.find(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION);
+  if (json == plan.attributes.end()) return 0;
+  std::istringstream stream(json->second);
+  plan.parse(stream);
+  if (!stream || MockGpu::instance().fault == MockGpu::Fault::ReadsNoPlans) return kRefusal;
+  return status_for(plan.child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
+}
+
+/// The heuristics propose one configuration, which here holds the operations themselves.
+int get_attribute(Handle handle, int attribute, int, int64_t room, int64_t* count, void* values) {
+  if (attribute == CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION) {
+    return write_plan(Descriptor::of(handle), room, count, values);
+  }
+  *count = attribute == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE ? 0 : 1;
+  if (attribute == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) *static_cast<int64_t*>(values) = 0;
+  if (attribute != CUDNN_ATTR_ENGINEHEUR_RESULTS) return 0;
+  const Descriptor& graph = Descriptor::of(handle).child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  Descriptor::of(*static_cast<Handle*>(values)) = graph;
+  ++MockGpu::instance().searches;
+  return status_for(graph);
 }
 
 int execute(Handle, Handle plan, Handle pack) {
@@ -301,7 +366,7 @@ int execute(Handle, Handle plan, Handle pack) {
 }
 
 size_t size_of_attribute(int type) {
-  if (type == CUDNN_TYPE_BOOLEAN) return 1;
+  if (type == CUDNN_TYPE_BOOLEAN || type == CUDNN_TYPE_CHAR) return 1;
   const std::array wide{CUDNN_TYPE_HANDLE, CUDNN_TYPE_INT64, CUDNN_TYPE_VOID_PTR,
                         CUDNN_TYPE_BACKEND_DESCRIPTOR};
   return std::ranges::count(wide, type) > 0 ? 8 : 4;
@@ -359,10 +424,11 @@ void imitate_cudnn(Api& api) {
   api.cudnnBackendDestroyDescriptor = Descriptor::destroy;
   api.cudnnBackendSetAttribute = [](Handle handle, int attribute, int type, int64_t count,
                                     const void* values) {
+    if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) Descriptor::of(handle).links.insert(attribute);
     return Descriptor::set(handle, attribute, values, count * size_of_attribute(type));
   };
   api.cudnnBackendGetAttribute = get_attribute;
-  api.cudnnBackendFinalize = [](Handle) { return 0; };
+  api.cudnnBackendFinalize = finalise;
   api.cudnnBackendExecute = execute;
 }
 

@@ -54,6 +54,7 @@
   X(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, 407)                          \
   X(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, 401)                       \
   X(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, 400)                              \
+  X(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, 405)                 \
   X(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 402)                      \
   X(CUDNN_ATTR_MATMUL_COMP_TYPE, 1500)                                  \
   X(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, 800)                              \

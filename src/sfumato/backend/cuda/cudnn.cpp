@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "sfumato/backend/cuda/libraries.h"
+#include "sfumato/core/version.h"
 
 namespace sfumato::cuda {
 namespace {
@@ -60,6 +61,13 @@ class Descriptor {
                                                      &count, values.data()));
     values.resize(std::min(count, std::ssize(values)));
     return values;
+  }
+
+  std::vector<char> text(int attribute) const {
+    int64_t count = 0;
+    api_->check_cudnn(
+        api_->cudnnBackendGetAttribute(get(), attribute, CUDNN_TYPE_CHAR, 0, &count, nullptr));
+    return read(attribute, CUDNN_TYPE_CHAR, std::vector<char>(count));
   }
 
   /// An attribute that is up to `most` descriptors of `type`, which the caller has to supply.
@@ -364,13 +372,54 @@ void execute(Gpu& gpu, const DnnGraph& graph, const Descriptor& plan, const Argu
   api().check_cudnn(api().cudnnBackendExecute(gpu.cudnn(), plan.get(), pack.get()));
 }
 
-}  // namespace
+/// A plan's JSON holds its graph, its engine and any code that was compiled for it. So one that is
+/// kept is run unseen, and its key tells apart all graphs that differ in more than their constants.
+std::string plan_key(const Gpu& gpu, const DnnGraph& graph) {
+  std::string key = fmt::format("plan of Sfumato {} on {}, tuned={}: {}", version(), gpu.identity(),
+                                Gpu::tunes(), key_of(graph));
+  for (const auto& [kind, values] : graph.operations) {
+    key += fmt::format(" {}{}", static_cast<int>(kind), values);
+  }
+  return key;
+}
 
-ReadyCall make_ready(Gpu& gpu, const DnnGraph& graph, const Arguments& arguments) {
+/// Nothing if there is none, or if cuDNN does not take it back and run it.
+std::optional<Descriptor> kept_plan(Gpu& gpu, const DnnGraph& graph, const Arguments& arguments) {
+  const std::optional<std::string> json = gpu.cache().find(plan_key(gpu, graph));
+  if (!json) return std::nullopt;
+  try {
+    Descriptor plan(api(), CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    plan.set_all(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                 std::vector(json->begin(), json->end()))
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, gpu.cudnn())
+        .finalise();
+    execute(gpu, graph, plan, arguments);
+    return plan;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Descriptor new_plan(Gpu& gpu, const DnnGraph& graph, const Arguments& arguments) {
   const std::vector<Descriptor> plans = PlanSearch(api(), graph, gpu.cudnn(), {}).run();
   const size_t best = gpu.fastest(key_of(graph), plans.size(),
                                   [&](size_t way) { execute(gpu, graph, plans[way], arguments); });
-  return [&gpu, graph, plan = plans[best]](const Arguments& on) { execute(gpu, graph, plan, on); };
+  try {
+    const std::vector<char> json = plans[best].text(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION);
+    gpu.cache().store(plan_key(gpu, graph), {json.data(), json.size()});
+  } catch (const Error&) {
+    // Not every engine has a JSON form. Its plan is built again, and `fastest` keeps the choice.
+  }
+  return plans[best];
+}
+
+}  // namespace
+
+ReadyCall make_ready(Gpu& gpu, const DnnGraph& graph, const Arguments& arguments) {
+  const std::optional<Descriptor> kept = kept_plan(gpu, graph, arguments);
+  return [&gpu, graph, plan = kept ? *kept : new_plan(gpu, graph, arguments)](const Arguments& on) {
+    execute(gpu, graph, plan, on);
+  };
 }
 
 size_t count_engines(const Api& functions, const DnnGraph& graph, const std::string& properties) {

@@ -87,6 +87,8 @@ std::string Gpu::identity() const {
                      api_.cudnnGetVersion(), api_.versions);
 }
 
+bool Gpu::tunes() { return !is_switched_off("SFUMATO_CUDA_TUNE"); }
+
 Handle Gpu::cublas() {
   if (cublas_ == nullptr) api_.check_cublas(api_.cublasLtCreate(&cublas_));
   return cublas_;
@@ -136,7 +138,7 @@ float Gpu::milliseconds(const std::function<void()>& work) {
 }
 
 size_t Gpu::fastest(const std::string& key, size_t count, const std::function<void(size_t)>& run) {
-  if (count == 1 || is_switched_off("SFUMATO_CUDA_TUNE")) return 0;
+  if (count == 1 || !tunes()) return 0;
   const std::string entry = fmt::format("choice of {} on {}: {}", count, identity(), key);
   size_t best = count;
   if (const auto kept = cache_.find(entry)) {

@@ -33,6 +33,11 @@ class Gpu final : public Device {
   /// Its model and the versions of what runs on it: the key of what is kept on disk about it.
   std::string identity() const;
 
+  const DiskCache& cache() const { return cache_; }
+
+  /// Whether `fastest` times anything. If not, it takes the first way.
+  static bool tunes();
+
   // These need a Turn.
   Handle stream() const { return stream_; }
   Handle cublas();
