@@ -11,6 +11,7 @@
 #include "sfumato/autodiff/grad.h"
 #include "sfumato/backend/cuda/cuda.h"
 #include "sfumato/backend/cuda/gpu.h"
+#include "sfumato/backend/cuda/libraries.h"
 #include "sfumato/backend/cuda/lowering.h"
 #include "sfumato/backend/cuda/products.h"
 #include "sfumato/backend/reference/reference.h"
@@ -48,8 +49,10 @@ class Gpu : public testing::TestWithParam<Hardware> {
 
   static bool is_mock() { return GetParam() == Hardware::Mock; }
 
+  static int ordinal() { return is_mock() ? kMockOrdinal : 0; }
+
   static const Backend& gpu(Precision precision = Precision::F32) {
-    return cuda_backend(is_mock() ? kMockOrdinal : 0, precision);
+    return cuda_backend(ordinal(), precision);
   }
 
   static void expect_matches(const Function& function, const Tensors& inputs, Precision precision,
@@ -67,6 +70,7 @@ class Gpu : public testing::TestWithParam<Hardware> {
 };
 
 class SlowGpu : public Gpu {};
+class SlowRealGpu : public Gpu {};
 
 Tensors random_inputs(const std::vector<Shape>& shapes, unsigned seed = 1) {
   Random random(seed);
@@ -165,6 +169,82 @@ TEST_P(Gpu, ConvolutionAndItsGradientsPadEachEndAsAsked) {
   const ConvOptions options{.stride = {2}, .padding = {0, 2}, .padding_after = {1, 1}, .groups = 2};
   expect_matches(with_gradients([&](In x) { return conv(x[0], x[1], {}, options); }),
                  random_inputs({{2, 4, 6, 7}, {6, 2, 3, 3}}), Precision::F32, 1e-5, false);
+}
+
+/// One of the three convolutions in F32, as if cuDNN took no more than `most_elements`.
+Tensor in_parts(cuda::Gpu& gpu, const Op& op, const Tensors& inputs, const Attributes& attributes,
+                int64_t most_elements) {
+  Tensors placeholders;
+  Tensors placed;
+  std::vector<Strides> strides;
+  std::vector<const std::byte*> addresses;
+  for (const Tensor& x : inputs) {
+    const Layout layout = channels_last(x.shape());
+    placeholders.push_back(Tensor::placeholder(x.type()));
+    strides.push_back(layout.strides);
+    addresses.push_back(
+        device_address(placed.emplace_back(on_device(gpu, with_layout(x, layout)))));
+  }
+  const Tensor pending = apply(op, placeholders, attributes);
+  const cuda::Routine routine =
+      cuda::convolution_routine({gpu.target(), pending.node(), strides, F32}, most_elements);
+  std::byte* const output = gpu.allocate(pending.type().bytes());
+  const Arguments arguments{addresses, {&output, 1}, gpu.allocate(routine.workspace_bytes)};
+  const cuda::Gpu::Turn turn(gpu);
+  for (const cuda::Call& call : routine.calls) {
+    if (const auto* graph = std::get_if<cuda::DnnGraph>(&call)) {
+      EXPECT_LE(element_count(graph->values[0].shape), most_elements);
+      EXPECT_LE(element_count(graph->values[2].shape), most_elements);
+      make_ready(gpu, *graph, arguments)(arguments);
+    } else {
+      gpu.launch(std::get<cuda::Launch>(call), arguments);
+    }
+  }
+  const auto buffer = Buffer::allocate(pending.type().bytes());
+  gpu.download({buffer->data(), output, pending.type().bytes()});
+  gpu.free(output);
+  gpu.free(arguments.workspace);
+  return {pending.type(), {buffer, {routine.output_strides[0]}}};
+}
+
+TEST_P(Gpu, AConvolutionAndItsGradientsAreTheSameInParts) {
+  const auto check = [](const Shape& image, const Shape& filter, const ConvOptions& options,
+                        int64_t most_elements) {
+    SCOPED_TRACE(to_string(image));
+    const BackendScope scope(reference_backend());
+    const Tensors given = random_inputs({image, filter});
+    const Tensor dy = random_inputs({conv(given[0], given[1], {}, options).shape()}, 2)[0];
+    const auto compare = [&](const Op& op, const Tensors& inputs, const Attributes& attributes) {
+      EXPECT_TRUE(close(in_parts(cuda::Gpu::open(ordinal()), op, inputs, attributes, most_elements),
+                        apply(op, inputs, attributes), 1e-4))
+          << op.name;
+    };
+    compare(op::conv, given, options);
+    compare(op::conv_input_gradient, {dy, given[1]}, op::ConvGradient{options, image});
+    compare(op::conv_weight_gradient, {given[0], dy}, op::ConvGradient{options, filter});
+  };
+  const ConvOptions same{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  check({3, 2, 4, 4}, {3, 2, 3, 3}, same, 600);    // Two samples, and then one.
+  check({1, 2, 47, 2}, {3, 2, 3, 3}, same, 1536);  // Bands of four rows, and then of three.
+  // Pieces of rows, with gaps between their windows, of which the first hold only padding.
+  check({2, 4, 9, 14}, {2, 2, 2, 2}, {{4, 2}, {3, 0}, {0, 1}, {2, 1}, 2}, 1000);
+  check({1, 2, 61}, {2, 2, 3}, {{1}, {2}, {2}, {2}}, 512);
+}
+
+TEST_P(SlowRealGpu, ConvolvesOneImageOfMoreThan2To31Elements) {
+  constexpr int64_t kSide = 5800;
+  constexpr int64_t kCompared = 4;
+  if (gpu().device()->available_memory() < int64_t{12} << 30) GTEST_SKIP() << "it needs 12 GiB";
+  const Tensors given = random_inputs({{1, kSide, 1, 1}, {1, 1, kSide, 64}, {8, 64, 3, 3}});
+  const auto left_edge = [&](const Backend& backend, DType dtype, int64_t width) {
+    const BackendScope scope(backend);
+    const Tensor pixels = cast(given[0], dtype) * cast(slice(given[1], 2, 0, width), dtype);
+    const Tensor y =
+        conv(permute(pixels, {0, 3, 1, 2}), cast(given[2], dtype), {}, {.padding = {1}});
+    return cast(slice(y, 3, 0, kCompared), F32);
+  };
+  EXPECT_TRUE(close(left_edge(gpu(Precision::F16), F16, kSide),
+                    left_edge(default_backend(), F32, kCompared + 1), 2e-2));
 }
 
 TEST_P(Gpu, FusedAttentionAndItsStandInAgreeWithTheReference) {
@@ -285,6 +365,7 @@ std::string name_of(const testing::TestParamInfo<Hardware>& info) {
 
 INSTANTIATE_TEST_SUITE_P(, Gpu, testing::Values(Hardware::Mock, Hardware::Real), name_of);
 INSTANTIATE_TEST_SUITE_P(, SlowGpu, testing::Values(Hardware::Mock, Hardware::Real), name_of);
+INSTANTIATE_TEST_SUITE_P(, SlowRealGpu, testing::Values(Hardware::Real), name_of);
 
 /// Mock GPUs, and an empty cache.
 class FirstUse : public testing::Test {
@@ -407,6 +488,31 @@ TEST(CudaRoutines, GiveLibrariesTensorsPast2To31ElementsInPartsThatCoverThem) {
     done += element_count(gemm.out.shape);
   }
   EXPECT_EQ(done, rows.element_count());
+}
+
+TEST(CudaRoutines, GiveCudnnOneHugeImageInBands) {
+  const Tensor image = of({1, 256, 4096, 4096});  // As the VAE has it for 4096x4096 pixels.
+  const Tensor filter = of({256, 256, 3, 3});
+  const ConvOptions options{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  for (const Tensor& result :
+       {apply(op::conv, {image, filter}, options),
+        apply(op::conv_input_gradient, {image, filter}, op::ConvGradient{options, image.shape()}),
+        apply(op::conv_weight_gradient, {image, image},
+              op::ConvGradient{options, filter.shape()})}) {
+    const cuda::Routine routine = routine_of(result);
+    EXPECT_LT(routine.workspace_bytes, 600 << 20);
+    int64_t done = 0;
+    for (const cuda::Call& call : routine.calls) {
+      const auto* graph = std::get_if<cuda::DnnGraph>(&call);
+      if (graph == nullptr) continue;
+      for (const cuda::DnnGraph::Value& x : graph->values) {
+        EXPECT_LE(extent(x.shape, x.strides), cuda::kMostLibraryElements);
+      }
+      EXPECT_EQ(graph->values[2].address.value().offset, 2 * done);
+      done += element_count(graph->values[2].shape);
+    }
+    EXPECT_EQ(done, image.element_count());
+  }
 }
 
 TEST(CudaRoutines, GiveCublasNoMoreMatricesThanAGridHolds) {

@@ -27,8 +27,11 @@ bool is_operand(const Node& node, size_t input);
 Routine product_routine(const ProductRequest& request);
 
 Routine matmul_routine(const ProductRequest& request);
-Routine convolution_routine(const ProductRequest& request);
 Routine attention_routine(const ProductRequest& request);
+
+/// No call of cuDNN gets an image or a batch of more than `most_elements`.
+Routine convolution_routine(const ProductRequest& request,
+                            int64_t most_elements = kMostLibraryElements);
 
 /// What NVIDIA advises for cuBLASLt on this architecture.
 constexpr int64_t gemm_workspace_bytes(const Target& target) {

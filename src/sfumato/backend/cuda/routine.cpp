@@ -27,6 +27,16 @@ Preparation preparation(const Target& target, View from, DType dtype, Strides st
       {recipe.launches.begin(), recipe.launches.end()}};
 }
 
+/// How many indices along `axis` one call may take of all these views; at least one.
+int64_t longest_part(int axis, std::initializer_list<const View*> views) {
+  int64_t longest = (*views.begin())->shape[axis];
+  for (const View* view : views) {
+    const int64_t each = element_count(view->shape) / view->shape[axis];
+    longest = std::min(longest, kMostLibraryElements / each);
+  }
+  return std::max<int64_t>(longest, 1);
+}
+
 Gemm part_of(Gemm gemm, int axis, int64_t start, int64_t stop) {
   gemm.a = gemm.a.slice(axis, start, stop);
   if (axis == 0) gemm.b = gemm.b.slice(axis, start, stop);
@@ -40,15 +50,6 @@ Gemm part_of(Gemm gemm, int axis, int64_t start, int64_t stop) {
 int DnnGraph::add(Value value) {
   values.push_back(std::move(value));
   return static_cast<int>(values.size()) - 1;
-}
-
-int64_t longest_part(int axis, std::initializer_list<const View*> views) {
-  int64_t longest = (*views.begin())->shape[axis];
-  for (const View* view : views) {
-    const int64_t each = element_count(view->shape) / view->shape[axis];
-    longest = std::min(longest, kMostLibraryElements / each);
-  }
-  return std::max<int64_t>(longest, 1);
 }
 
 View transposed(View view) {

@@ -84,9 +84,6 @@ constexpr int64_t kMostLibraryElements = (int64_t{1} << 31) - 1;
 /// Some of cuBLASLt's kernels put the batch on an axis of the grid, which ends at 65,535.
 constexpr int64_t kMostMatrices = int64_t{1} << 15;
 
-/// How many indices along `axis` one call may take of all these views; at least one.
-int64_t longest_part(int axis, std::initializer_list<const View*> views);
-
 /// The last two axes exchanged.
 View transposed(View view);
 
