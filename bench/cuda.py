@@ -1,4 +1,4 @@
-"""Times Sfumato beside PyTorch on a GPU, in 16 bits: ./run bench cuda [sd1|sdxl]... [--no-compile]
+"""Times Sfumato beside PyTorch on a GPU, in 16 bits: ./run bench cuda [sd1|sdxl]... [--compile]
 
 Each figure is printed as soon as it is known, so a run that is cut short still tells something.
 """
@@ -123,7 +123,11 @@ def compare(what: str, ours: float, theirs: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help="sd1 or sdxl (default: both)")
-    parser.add_argument("--no-compile", action="store_true", help="torch.compile takes minutes")
+    parser.add_argument(
+        "--compile",
+        action="store_true",
+        help="time only the step, beside torch.compile, which takes minutes for each model",
+    )
     options = parser.parse_args()
     if unknown := set(options.models) - set(MODELS):
         parser.error(f"there is no model {unknown.pop()}")
@@ -131,19 +135,19 @@ def main() -> None:
         raise SystemExit("The peer needs a PyTorch for CUDA: docs/gpu.md says how to run with one.")
     torch.backends.cudnn.benchmark = True
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    steps = {}
     for name in options.models or MODELS:
         folder = seeded.build(MODELS[name].stored_as("float16"), seeded.cache_directory())
         with tempfile.TemporaryDirectory() as path:
             scratch = Path(path)
-            steps[name] = our_step(name, folder, scratch), folder
-            compare(f"{name}: step, eager", steps[name][0], peer_step(folder, compiled=False))
+            ours = our_step(name, folder, scratch)
+            mode = "compiled" if options.compile else "eager"
+            compare(f"{name}: step, {mode}", ours, peer_step(folder, compiled=options.compile))
+            if options.compile:
+                continue
             theirs = peer_training_step(folder)
             compare(f"{name}: LoRA step, PEFT", our_training_step(folder, scratch), theirs)
             lean = our_training_step(folder, scratch, "--max-memory", "8G")
             compare(f"{name}: LoRA step in 8 GiB, PEFT", lean, theirs)
-    for name, (ours, folder) in () if options.no_compile else steps.items():
-        compare(f"{name}: step, compiled", ours, peer_step(folder, compiled=True))
 
 
 if __name__ == "__main__":

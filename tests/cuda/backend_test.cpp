@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "cuda/mock_gpu.h"
 #include "ops/variants.h"
@@ -88,11 +89,15 @@ Function with_gradients(const Loss& function) {
   };
 }
 
-bool has_product(const Case& row) {
+Nodes nodes_of(const Case& row) {
   Tensors inputs;
   for (const Input& input : row.inputs)
     inputs.push_back(Tensor::placeholder({input.dtype, input.shape}));
-  return std::ranges::any_of(pending_nodes({row.function(inputs)}),
+  return pending_nodes({row.function(inputs)});
+}
+
+bool has_product(const Case& row) {
+  return std::ranges::any_of(nodes_of(row),
                              [](const auto& node) { return cuda::is_product(*node); });
 }
 
@@ -150,6 +155,17 @@ TEST_P(SlowGpu, ProductsIn16BitsStayNearTheReference) {
   };
   expect_rows_match(filter, Precision::F16);
   if (!is_mock()) expect_rows_match(filter, Precision::BF16);
+}
+
+// The share of the table that compute-sanitizer has time for.
+TEST_P(SlowRealGpu, OneRowForEachOpMatchesTheReference) {
+  std::set<const Op*> seen;
+  const auto has_new_op = [&](const Case& row) {
+    const size_t before = seen.size();
+    for (const auto& node : nodes_of(row)) seen.insert(node->op);
+    return seen.size() > before;
+  };
+  expect_rows_match(has_new_op, Precision::F32);
 }
 
 TEST_P(Gpu, MatmulTakesEveryLayout) {

@@ -80,6 +80,42 @@ def test_a_gpu_that_computes_wrongly_is_left_by_auto_and_refused_by_cuda(monkeyp
     assert (result.returncode, f"cuda cannot be used, {cause}" in result.stderr) == (1, True)
 
 
+# It ends well when it is stopped, which must not count as a pass.
+HANGS = "trap 'exit 0' TERM; sleep 100 & wait"
+SKIPS = """case $2 in *xml:*) echo 'result="skipped"' >"${2#*xml:}" ;; esac"""
+
+
+@pytest.mark.parametrize(
+    ("command", "stand_ins", "status", "message"),
+    [
+        ("test", {}, 0, ""),
+        ("test", {"cuda_tests": SKIPS}, 77, "SKIPPED, and not passed: some of cuda_tests"),
+        ("test", {"compute-sanitizer": HANGS}, 1, "FAILED: memcheck\nFAILED: racecheck"),
+        ("bench", {"python3": HANGS}, 1, "allows more.\nFAILED: the benchmark"),
+    ],
+    ids=["passes", "skips", "sanitizer hangs", "benchmark hangs"],
+)
+def test_the_gpu_checks_end_in_time_and_pass_only_if_all_ran(
+    tmp_path, command, stand_ins, status, message
+):
+    binaries = tmp_path / "build/bin"
+    binaries.mkdir(parents=True)
+    for name in ("sfumato", "cuda_tests", "compute-sanitizer", "python3"):
+        (binaries / name).write_text(f"#!/bin/sh\n{stand_ins.get(name, '')}\n")
+        (binaries / name).chmod(0o755)
+    (tmp_path / "scripts").mkdir()
+    script = shutil.copy(program.ROOT / "scripts/on_gpu.sh", tmp_path / "scripts")
+    environment = os.environ | {
+        "PATH": f"{binaries}:{os.environ['PATH']}",
+        "SFUMATO_CUDA_LIBRARIES": str(tmp_path),
+        "SFUMATO_CUDA_SECONDS": "3",
+    }
+    result = subprocess.run(
+        [script, command], capture_output=True, text=True, check=False, env=environment, timeout=30
+    )
+    assert (result.returncode, message in result.stderr) == (status, True), result.stderr
+
+
 @needs_toolkit
 def test_our_declarations_agree_with_nvidias_headers():
     source = program.ROOT / "tests/cuda/declarations.cpp.in"
