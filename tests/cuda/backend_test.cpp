@@ -35,10 +35,36 @@ constexpr int kMockOrdinal = 21;
 
 enum class Hardware : uint8_t { Mock, Real };
 
+/// A GPU that is first opened while this lives starts with nothing on disk.
+class EmptyCache {
+ public:
+  EmptyCache() {
+    if (const char* outer = std::getenv("XDG_CACHE_HOME")) outer_ = outer;
+    require(mkdtemp(folder_.data()) != nullptr, "cannot make {}", folder_);
+    setenv("XDG_CACHE_HOME", folder_.c_str(), 1);
+  }
+  EmptyCache(const EmptyCache&) = delete;
+  EmptyCache& operator=(const EmptyCache&) = delete;
+
+  ~EmptyCache() {
+    setenv("XDG_CACHE_HOME", outer_.c_str(), 1);
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+ private:
+  std::string outer_;
+  std::string folder_ = std::filesystem::temp_directory_path() / "sfumato-cache-XXXXXX";
+};
+
 class Gpu : public testing::TestWithParam<Hardware> {
  protected:
   void SetUp() override {
-    if (is_mock()) cuda::substitute_api(&MockGpu::api());
+    if (is_mock()) {
+      // Plans that an earlier build kept would hide a fault in this one's descriptors.
+      static const EmptyCache for_the_whole_run;
+      cuda::substitute_api(&MockGpu::api());
+    }
     const std::string problem = error_of([&] { gpu(); });
     if (!problem.empty()) GTEST_SKIP() << problem;
   }
@@ -386,19 +412,12 @@ INSTANTIATE_TEST_SUITE_P(, SlowRealGpu, testing::Values(Hardware::Real), name_of
 /// Mock GPUs, and an empty cache.
 class FirstUse : public testing::Test {
  protected:
-  void SetUp() override {
-    cuda::substitute_api(&MockGpu::api());
-    if (const char* outer = std::getenv("XDG_CACHE_HOME")) outer_cache_ = outer;
-    ASSERT_NE(mkdtemp(cache_.data()), nullptr);
-    setenv("XDG_CACHE_HOME", cache_.c_str(), 1);
-  }
+  void SetUp() override { cuda::substitute_api(&MockGpu::api()); }
 
   void TearDown() override {
     use_device("cpu");
     MockGpu::instance().fault = MockGpu::Fault::None;
     cuda::substitute_api(nullptr);
-    setenv("XDG_CACHE_HOME", outer_cache_.c_str(), 1);
-    std::filesystem::remove_all(cache_);
   }
 
   /// Each has its own number, since a back end keeps the kernels that it has made.
@@ -408,8 +427,7 @@ class FirstUse : public testing::Test {
   }
 
  private:
-  std::string outer_cache_;
-  std::string cache_ = std::filesystem::temp_directory_path() / "sfumato-cache-XXXXXX";
+  EmptyCache cache_;
 };
 
 TEST_F(FirstUse, AGpuThatComputesWronglyOrThrowsIsRefusedWithTheCause) {
