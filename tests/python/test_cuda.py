@@ -166,6 +166,17 @@ def test_the_starter_draws_on_the_mock_what_it_draws_on_the_cpu(
 
 
 @pytest.mark.slow
+def test_a_denoising_step_waits_once_for_the_gpu(mock, monkeypatch, tmp_path):
+    monkeypatch.setenv("SFUMATO_CUDA_TUNE", "0")  # Timing the libraries' kernels waits too.
+
+    def waits(steps):
+        program.report("starter", "a cat", sampler="euler-a", steps=steps, seed=1, output=tmp_path)
+        return mock()["waits"]
+
+    assert waits(4) - waits(2) == 2
+
+
+@pytest.mark.slow
 def test_training_on_the_mock_follows_the_cpu(mock, tmp_path):
     data = training.write_images(tmp_path / "data", [(64, 64)] * 2, ["a fox", "a cat"])
     options = {"steps": 4, "seed": 1, "lr": 1e-2, "rank": 4, "size": 64, "sample_every": 0}

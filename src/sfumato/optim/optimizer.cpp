@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sfumato/core/error.h"
+#include "sfumato/ops/creation.h"
 #include "sfumato/ops/elementwise.h"
 
 namespace sfumato {
@@ -45,7 +46,7 @@ class Combined final : public Optimizer {
     parts_[places_[index].part]->update(places_[index].index, gradient, rate);
   }
 
-  double rate_multiplier() const override { return parts_.front()->rate_multiplier(); }
+  Tensor rate_multiplier() const override { return parts_.front()->rate_multiplier(); }
 
  private:
   struct Place {
@@ -83,6 +84,8 @@ void Optimizer::step(const Tensors& gradients, const Tensor& rate) const {
   prepare(gradients, rate);
   for (size_t i = 0; i < gradients.size(); ++i) update(i, gradients[i], rate);
 }
+
+Tensor Optimizer::rate_multiplier() const { return full({}, 1); }
 
 void Optimizer::descend(size_t index, const Tensor& direction, const Tensor& rate,
                         double weight_decay) const {

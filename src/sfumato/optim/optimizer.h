@@ -29,7 +29,7 @@ class Optimizer {
   virtual void update(size_t index, const Tensor& gradient, const Tensor& rate) const = 0;
 
   /// What the rate was multiplied by in the latest step, if the optimizer finds that itself.
-  virtual double rate_multiplier() const { return 1; }
+  virtual Tensor rate_multiplier() const;
 
   /// All that it remembers, to save and restore.
   const NamedVariables& state() const { return state_; }

@@ -67,7 +67,7 @@ class Prodigy final : public Optimizer {
             step_size_.value(), options_.weight_decay);
   }
 
-  double rate_multiplier() const override { return d_.value().item(); }
+  Tensor rate_multiplier() const override { return d_.value(); }
 
  private:
   /// What the first step finds. A job plans its optimizer before it reads or seeds the weights.

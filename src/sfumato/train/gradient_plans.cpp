@@ -256,7 +256,7 @@ GradientPlans::Result GradientPlans::operator()(Tensors batch, double loss_scale
           "number alone");
   const BackendScope backend(*backend_);
   Tensors gradients = buckets_.at(form).run(batch);
-  const double loss = gradients.back().item() / loss_scale;
+  const Tensor loss = gradients.back();
   gradients.pop_back();
   return {loss, std::move(gradients)};
 }

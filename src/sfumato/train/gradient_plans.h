@@ -9,9 +9,10 @@ namespace sfumato {
 /// The first half of a step: the loss and its gradients, planned for each form of batch.
 class GradientPlans {
  public:
+  /// Both are times the loss scale.
   struct Result {
-    double loss = 0;
-    Tensors gradients;  ///< Times the loss scale.
+    Tensor loss;
+    Tensors gradients;
   };
 
   /// `task` must outlive it. Nothing is planned before `fit`.

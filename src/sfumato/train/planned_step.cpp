@@ -5,7 +5,7 @@
 
 #include "sfumato/core/interrupt.h"
 #include "sfumato/formats/sha256.h"
-#include "sfumato/ops/elementwise.h"
+#include "sfumato/ops/ops.h"
 #include "sfumato/train/parallel/replicas.h"
 
 namespace sfumato {
@@ -92,29 +92,63 @@ TrainingMemory PlannedStep::predict_memory() const {
           .working = scratch + 2 * batch + buckets.kept};
 }
 
-PlannedStep::Result PlannedStep::gradients(int64_t step, double loss_scale) {
+PlannedStep::Pending PlannedStep::accumulate(int64_t step, double loss_scale) {
   if (options_.eager) arena_->release();
   gradients_.load();
   const Rollback rollback(task_.state);
-  Result total;
+  Pending total{.loss_scale = loss_scale};
   for (int64_t part = 0; part < options_.accumulation; ++part) {
     check_interrupt();
     auto [loss, gradients] =
         gradients_(batches_.get(step * options_.accumulation + part), loss_scale);
-    total.loss += loss / terms();
+    total.losses.push_back(reshape(loss, {1}));
     for (size_t i = 0; i < total.gradients.size(); ++i) {
       gradients[i] = std::exchange(total.gradients[i], {}) + gradients[i];
     }
     total.gradients = std::move(gradients);
   }
-  // An eager gradient may have any layout, and the update's plans would each copy all of them.
-  for (Tensor& gradient : total.gradients) gradient = as_row_major(gradient);
-  ProcessGroup& group = ProcessGroup::world();
-  sum_in_buckets(total.gradients, group);
-  const std::vector<double> losses = group.poll(total.loss);
-  total.loss = std::accumulate(losses.begin(), losses.end(), 0.0);
   total.state = values_of(task_.state);
   return total;
+}
+
+PlannedStep::Pending PlannedStep::start(int64_t step, double loss_scale) {
+  Pending pending = accumulate(step, loss_scale);
+  // An eager gradient may have any layout, and the update's plans would each copy all of them.
+  for (Tensor& gradient : pending.gradients) gradient = as_row_major(gradient);
+  ProcessGroup& group = ProcessGroup::world();
+  sum_in_buckets(pending.gradients, group);
+  // Each rank adds zero to rank 0's norm, or NaN if one of its losses is not finite.
+  Tensors norm = {sum(cast(concat(pending.losses, 0) * 0, DType::F32))};
+  if (group.leads()) norm[0] = norm[0] + update_.norm(pending.gradients);
+  sum_in_buckets(norm, group);
+  pending.norm = norm[0];
+  group.poll(0);  // An interrupt may have ended that sum on some ranks only.
+  return pending;
+}
+
+PlannedStep::Outcome PlannedStep::finish(Pending& pending, double rate) {
+  const double divisor = pending.loss_scale * terms();
+  update_.apply(std::move(pending.gradients), divisor, pending.norm, rate);
+  // Each read waits for a device, so all the numbers come back in one tensor.
+  Tensors parts = {reshape(pending.norm, {1}), reshape(update_.weight_norm(), {1}),
+                   reshape(update_.optimizer().rate_multiplier(), {1})};
+  parts.insert(parts.end(), pending.losses.begin(), pending.losses.end());
+  const std::vector<double> numbers = concat(parts, 0).to_vector<double>();
+  return {.loss = mean_loss(std::span(numbers).last(pending.losses.size()), pending.loss_scale),
+          .gradient_norm = numbers[0] / divisor,
+          .weight_size = ProcessGroup::world().leaders(update_.weight_size(numbers[1])),
+          .rate = rate * numbers[2]};
+}
+
+double PlannedStep::loss_of(int64_t step, double loss_scale) {
+  return mean_loss(concat(accumulate(step, loss_scale).losses, 0).to_vector<double>(), loss_scale);
+}
+
+double PlannedStep::mean_loss(std::span<const double> losses, double loss_scale) const {
+  double own = 0;
+  for (const double loss : losses) own += loss / loss_scale / terms();
+  const std::vector<double> all = ProcessGroup::world().poll(own);
+  return std::accumulate(all.begin(), all.end(), 0.0);
 }
 
 void PlannedStep::commit(const Tensors& state) const { assign_all(task_.state, state); }

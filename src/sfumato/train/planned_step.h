@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "sfumato/train/gradient_plans.h"
 #include "sfumato/train/memory.h"
 #include "sfumato/train/prefetcher.h"
@@ -7,7 +9,8 @@
 
 namespace sfumato {
 
-/// Both halves of a step, the accumulation between them, and the memory that they share.
+/// Both halves of a step, the accumulation between them, and the memory that they share. On a
+/// device a whole step is queued, and the host waits once, at the end of `finish`.
 class PlannedStep {
  public:
   /// Recomputes at least `recompute` checkpoints, unless the options give the number.
@@ -18,22 +21,38 @@ class PlannedStep {
   int recomputed() const { return gradients_.recomputed(); }
   const WeightUpdate& update() const { return update_; }
 
-  struct Result : GradientPlans::Result {
-    Tensors state;  ///< The values that the task's state would have after these batches.
+  /// A step up to its update. No variable has changed, so it may still be given up.
+  struct Pending {
+    double loss_scale = 1;
+    Tensors losses;     ///< Of this process's batches, each of shape [1] and times the loss scale.
+    Tensors gradients;  ///< Their sum over all batches and processes, times the loss scale.
+    Tensor norm;        ///< Of `gradients`, by rank 0. NaN if any loss is not finite.
+    Tensors state;      ///< The values that the task's state would have after these batches.
+  };
+
+  /// All but the rate are the same in every process.
+  struct Outcome {
+    double loss = 0;  ///< The mean over all batches and processes.
+    double gradient_norm = 0;
+    double weight_size = 0;
+    double rate = 0;  ///< As applied.
   };
 
   /// Makes all processes recompute as much as the one that must recompute most, since a recomputed
   /// block repeats its exchanges. Throws if their plans would still exchange different things.
   void align_with_ranks();
 
-  /// How many batches, or ranks' parts of batches, the gradients of a step are summed over.
-  double terms() const;
+  /// `step` counts from 0. This returns in all processes or in none.
+  Pending start(int64_t step, double loss_scale);
 
-  /// The mean loss of the batches of `step`, which counts from 0, and the sum of their gradients.
-  /// Both are over all processes. It changes no variable, so a step may be tried or given up.
-  Result gradients(int64_t step, double loss_scale);
+  /// Updates the weights, unless the loss or the gradients are not finite. It takes the gradients
+  /// out of `pending`, and leaves the task's state to `commit`.
+  Outcome finish(Pending& pending, double rate);
 
-  /// Gives the task's state the values of a result.
+  /// The loss that `step` would report with the weights as they are.
+  double loss_of(int64_t step, double loss_scale);
+
+  /// Gives the task's state the values that a step found for it.
   void commit(const Tensors& state) const;
 
   /// Waits for the batch that is being made, so that the caller has its data to itself.
@@ -45,6 +64,15 @@ class PlannedStep {
  private:
   void settle_on(int recompute);
   TrainingMemory predict_memory() const;
+
+  /// How many batches, or ranks' parts of batches, the gradients of a step are summed over.
+  double terms() const;
+
+  /// This process's part of a step, with no norm.
+  Pending accumulate(int64_t step, double loss_scale);
+
+  /// Over all processes, from this one's scaled losses.
+  double mean_loss(std::span<const double> losses, double loss_scale) const;
 
   const TrainingTask& task_;
   const TrainingOptions& options_;

@@ -71,7 +71,7 @@ class Trainer::Run {
         callbacks_(group_.leads() ? callbacks : kNoCallbacks),
         planned_(job.step),
         state_(job.state),
-        guard_([this] { return planned_.gradients(0, state_.loss_scale.value).loss; }) {
+        guard_([this] { return planned_.loss_of(0, state_.loss_scale.value); }) {
     if (group_.leads()) folder_.emplace(options_.folder);
     group_.barrier();
     // Another job may have gone on with the run since it was planned.
@@ -160,33 +160,32 @@ class Trainer::Run {
     if (log_ && log_->last_step() < state_.step) finish_step();
   }
 
-  double weight_size() const { return group_.leaders(planned_.update().weight_size()); }
+  double weight_size() const {
+    const WeightUpdate& update = planned_.update();
+    return group_.leaders(update.weight_size(update.weight_norm().item()));
+  }
 
   void take_step() {
     const Stopwatch clock;
-    const WeightUpdate& update = planned_.update();
-    StepProgress progress{
-        .step = state_.step + 1, .steps = options_.steps, .loss_scale = state_.loss_scale.value};
-    PlannedStep::Result result = planned_.gradients(state_.step, progress.loss_scale);
-    const double loss = result.loss;
-    const double divisor = progress.loss_scale * planned_.terms();
-    progress.loss = loss;
+    PlannedStep::Pending pending = planned_.start(state_.step, state_.loss_scale.value);
     // From here all ranks take the step, or none does.
-    progress.gradient_norm = group_.leaders(update.norm(result.gradients)) / divisor;
-    progress.skipped = !std::isfinite(progress.gradient_norm);
+    is_whole_ = false;
+    const PlannedStep::Outcome outcome = planned_.finish(pending, options_.rate(state_.step));
+    StepProgress progress{.step = state_.step + 1,
+                          .steps = options_.steps,
+                          .loss = outcome.loss,
+                          .rate = outcome.rate,
+                          .gradient_norm = outcome.gradient_norm,
+                          .loss_scale = pending.loss_scale,
+                          .skipped = !std::isfinite(outcome.gradient_norm)};
     check_finite(progress);
     if (state_.step == 0) {
-      guard_.start({loss, loss, state_.baseline.weight_size}, state_.baseline.weight_size);
+      const double size = state_.baseline.weight_size;
+      guard_.start({outcome.loss, outcome.loss, size}, size);
     }
-
-    is_whole_ = false;
-    const double rate = options_.rate(state_.step);
-    planned_.commit(result.state);
-    if (!progress.skipped)
-      update.apply(std::move(result.gradients), divisor, progress.gradient_norm, rate);
+    planned_.commit(pending.state);
     if (options_.precision == DType::F16) state_.loss_scale.update(progress.skipped);
-    guard_.observe(loss, weight_size());
-    progress.rate = rate * update.optimizer().rate_multiplier();
+    guard_.observe(outcome.loss, outcome.weight_size);
     progress.seconds = clock.seconds();
     record(progress);
     is_whole_ = true;

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "sfumato/core/backend.h"
 #include "sfumato/core/interrupt.h"
 #include "sfumato/ops/ops.h"
 #include "sfumato/optim/clipping.h"
+#include "sfumato/train/conditional_assignment.h"
 #include "sfumato/train/tensor_groups.h"
 
 namespace sfumato {
@@ -35,6 +38,15 @@ class Uninterrupted {
  private:
   bool is_owed_ = false;
 };
+
+/// The host would have to wait to learn a device's norm, so there the plans run in any case and
+/// keep the old state. On the CPU the norm is at hand, and they are spared that choice.
+bool plans_skip_by_themselves() { return BackendScope::current().device() != nullptr; }
+
+void skip_unless_finite(const Tensor& norm) {
+  if (!plans_skip_by_themselves()) return;
+  assign_only_if(less_equal(norm, std::numeric_limits<float>::max()));
+}
 
 }  // namespace
 
@@ -72,7 +84,7 @@ WeightUpdate::WeightUpdate(Trainables weights, NamedVariables model_state,
       update(first, inputs);
       return Tensors{};
     };
-    chunks_.push_back({begin, end, plan(function, types(begin, end, 2), arena)});
+    chunks_.push_back({begin, end, plan(function, types(begin, end, 3), arena)});
   }
 }
 
@@ -92,45 +104,53 @@ Compiled WeightUpdate::plan(Function function, const TensorTypes& inputs,
   return compiled;
 }
 
-/// From all gradients, the divisor, the norm and the rate to the factor for the gradients.
+/// From all gradients, the divisor, their norm and the rate to the factor for the gradients.
 Tensors WeightUpdate::prepare(const Tensors& inputs) const {
   const auto scalars = inputs.end() - 3;
+  const Tensor& divisor = scalars[0];
+  const Tensor& norm = scalars[1];
   const Tensor factor =
-      (max_norm_ > 0 ? clipping_factor(scalars[1], max_norm_) : full({}, 1)) / scalars[0];
+      (max_norm_ > 0 ? clipping_factor(norm / divisor, max_norm_) : full({}, 1)) / divisor;
   Tensors gradients(inputs.begin(), scalars);
   for (Tensor& gradient : gradients) gradient = gradient * factor;
   optimizer_->prepare(gradients, scalars[2]);
   if (average_) average_->advance();
+  skip_unless_finite(norm);
   return {factor};
 }
 
-/// Takes a chunk's gradients, their factor and the rate.
+/// Takes a chunk's gradients, their factor, the norm of all gradients and the rate.
 void WeightUpdate::update(size_t begin, const Tensors& inputs) const {
-  const auto scalars = inputs.end() - 2;
-  for (size_t i = 0; i + 2 < inputs.size(); ++i) {
-    optimizer_->update(begin + i, inputs[i] * scalars[0], scalars[1]);
+  const auto scalars = inputs.end() - 3;
+  for (size_t i = 0; i + 3 < inputs.size(); ++i) {
+    optimizer_->update(begin + i, inputs[i] * scalars[0], scalars[2]);
     if (average_) average_->update(begin + i, weights_[begin + i].weight.value());
   }
+  skip_unless_finite(scalars[1]);
 }
 
-void WeightUpdate::apply(Tensors gradients, double divisor, double norm, double rate) const {
+void WeightUpdate::apply(Tensors gradients, double divisor, const Tensor& norm, double rate) const {
+  if (!plans_skip_by_themselves() && !std::isfinite(norm.item())) return;
   Uninterrupted whole;
   const Tensor rate_tensor = full({}, rate);
-  gradients.insert(gradients.end(), {full({}, divisor), full({}, norm), rate_tensor});
+  gradients.insert(gradients.end(), {full({}, divisor), norm, rate_tensor});
   const Tensor factor = whole.call(prepare_, gradients)[0];
   for (const Chunk& chunk : chunks_) {
     Tensors inputs;
     for (size_t i = chunk.begin; i < chunk.end; ++i) inputs.push_back(std::move(gradients[i]));
-    inputs.insert(inputs.end(), {factor, rate_tensor});
+    inputs.insert(inputs.end(), {factor, norm, rate_tensor});
     whole.call(chunk.update, inputs);
   }
 }
 
-double WeightUpdate::weight_size() const {
+Tensor WeightUpdate::weight_norm() const {
   Tensors values;
   for (const Trainable& each : weights_) values.push_back(each.weight.value());
-  const double count = static_cast<double>(weight_bytes_) / sizeof(float);
-  return Uninterrupted().call(norm_, values)[0].item() / std::sqrt(count);
+  return Uninterrupted().call(norm_, values)[0];
+}
+
+double WeightUpdate::weight_size(double norm) const {
+  return norm / std::sqrt(static_cast<double>(weight_bytes_) / sizeof(float));
 }
 
 TensorMap WeightUpdate::weights() const {

@@ -18,14 +18,17 @@ class WeightUpdate {
   WeightUpdate& operator=(const WeightUpdate&) = delete;
 
   /// Of tensors like the weights, such as their gradients.
-  double norm(const Tensors& tensors) const { return norm_(tensors)[0].item(); }
+  Tensor norm(const Tensors& tensors) const { return norm_(tensors)[0]; }
 
-  /// Takes a step with `gradients / divisor`, whose norm is `norm`. An interrupt waits until it
-  /// has ended, so that the state is never half of one step and half of the next.
-  void apply(Tensors gradients, double divisor, double norm, double rate) const;
+  /// Takes a step with `gradients / divisor`, unless `norm`, which is that of `gradients`, is not
+  /// finite. It does not wait for a device. An interrupt waits until it has ended, so that the
+  /// state is never half of one step and half of the next.
+  void apply(Tensors gradients, double divisor, const Tensor& norm, double rate) const;
 
-  /// The weights' root mean square.
-  double weight_size() const;
+  Tensor weight_norm() const;
+
+  /// The root mean square of weights that have this norm.
+  double weight_size(double norm) const;
 
   /// The most that any of its plans needs.
   const PlanMemory& memory() const { return memory_; }

@@ -74,6 +74,17 @@ TEST_F(Divergence, ALossThatIsNotANumberStopsTheRun) {
               HasSubstr("check the data and the model"));
 }
 
+TEST_F(Divergence, AnInfiniteLossWithFiniteGradientsChangesNoWeight) {
+  const Variable weight(full({}, 1));
+  const TrainingTask task{
+      .weights = {{"w", weight}},
+      .loss = [=](const Tensors& x) { return weight.value() + x[0]; },
+      .batch = [](int64_t) { return Tensors{Tensor::from<float>({INFINITY}, {})}; },
+      .batch_types = {{{DType::F32, {}}}}};
+  EXPECT_THAT(divergence_of(task, options("run", 2)), HasSubstr("the loss is infinite"));
+  EXPECT_EQ(weight.value().item(), 1);
+}
+
 TEST_F(Divergence, HardBatchesAreNoDivergenceAndCostFewChecks) {
   int first_batches = 0;
   const auto easy_at_first = [&](int64_t number) {
