@@ -50,7 +50,7 @@ def _prepare_sfumato(job: Job) -> None:
 def _openvino_variants(job: Job) -> list[str]:
     _refuse_if(job.task in ("train", "fit"), "cannot train")
     _refuse_if(job.task == "read", "has no such model")
-    variants = ["", "cached"] if job.is_whole_process or job.max_memory else [""]
+    variants = ["plain", "cached"] if job.is_whole_process or job.max_memory else ["plain"]
     smt = Path("/sys/devices/system/cpu/smt/active")
     has_siblings = smt.exists() and smt.read_text().strip() == "1"
     return [*variants, "no-smt"] if has_siblings else variants

@@ -55,7 +55,7 @@ def _notes(record: Record) -> list[str]:
         )
     for title, outcome in record.outcomes.items():
         if len(outcome.tried) > 1:
-            times = (f"{name or 'plain'} {_figure(s)} s" for name, s in outcome.tried.items())
+            times = (f"{name} {_figure(s)} s" for name, s in outcome.tried.items())
             notes.append(f"{title} was tried as {', '.join(times)}")
     return [f"- `{record.row}`: {note}." for note in notes]
 

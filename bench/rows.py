@@ -56,7 +56,7 @@ ROWS = {
             ("bert", "BERT-base"),
         ]
         for suffix, activity, job in [
-            ("", "inference", Job("classify", batch=8, steps=6)),
+            ("", "inference", Job("classify", batch=8, steps=11)),
             ("-train", "training step", Job("fit", batch=8, steps=6)),
         ]
     },
