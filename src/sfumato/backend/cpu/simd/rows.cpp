@@ -107,7 +107,7 @@ void transpose_filters_from(const T* source, const Filters& filters, float* stri
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) {
         const T* from = source + (lane + i) * stride + done;
-        __builtin_prefetch(from + 256 / sizeof(T));
+        __builtin_prefetch(from + 8 * kStrip);
         lines[i] = load(from);
       }
       transpose_square(Floats(), lines);
