@@ -20,6 +20,9 @@ class Collectives {
 
   /// Each rank's bytes, by rank.
   virtual std::vector<std::string> gather(const std::string& mine) = 0;
+
+  /// Each rank's number. No interrupt ends the wait, so it returns on all ranks or on none.
+  virtual std::vector<double> poll(double mine) = 0;
 };
 
 }  // namespace sfumato

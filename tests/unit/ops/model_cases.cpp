@@ -174,6 +174,7 @@ class Twins final : public Collectives {
     for (int64_t i = 0; i < count; ++i) sums[i] = 2 * values[i];
   }
   std::vector<std::string> gather(const std::string& mine) override { return {mine, mine}; }
+  std::vector<double> poll(double mine) override { return {mine, mine}; }
 };
 
 Tensor summed_over_twins(In x) {

@@ -26,8 +26,8 @@ class Nccl {
   /// Needs a Turn.
   void sum(Gpu& gpu, Collectives& group, const Arguments& arguments, size_t count) {
     if (communicator_ == nullptr) connect(group);
-    // A stream would wait for ever for a rank that has stopped. This wait ends with the reason.
-    group.gather({});
+    // A stream would wait for ever for a rank that has stopped. So all go on from here, or none.
+    group.poll(0);
     check(all_reduce_(arguments.inputs[0], arguments.outputs[0], count, kFloat32, kSum,
                       communicator_, gpu.stream()));
   }

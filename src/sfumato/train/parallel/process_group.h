@@ -55,12 +55,10 @@ class ProcessGroup final : public Collectives {
 
   void sum(const float* values, float* sums, int64_t count) override;
   std::vector<std::string> gather(const std::string& mine) override;
+  std::vector<double> poll(double mine) override;
   void barrier();
 
-  /// Each rank's number. No interrupt ends the wait, so it returns on all ranks or on none.
-  std::vector<double> poll(double mine);
-
-  /// Rank 0's value, in the same way. A decision that leads to a collective must come from here.
+  /// Rank 0's value, by `poll`. A decision that leads to a collective must come from here.
   template <class Number>
   Number leaders(Number mine) {
     return static_cast<Number>(poll(static_cast<double>(mine)).front());
