@@ -238,7 +238,8 @@ std::string key_of(const DnnGraph& graph) {
                   graph.operations.size(), graph.workspace.shape[0],
                   graph.convolution ? graph.convolution->describe() : "attention");
   for (const auto& [dtype, shape, strides, address, constant] : graph.values) {
-    if (address) key += fmt::format(" {}{}{}@{}", dtype, shape, strides, alignment_of(*address));
+    key += fmt::format(" {}{}{}{}", dtype, shape, strides, constant ? "c" : "");
+    if (address) key += fmt::format("@{}", alignment_of(*address));
   }
   return key;
 }
