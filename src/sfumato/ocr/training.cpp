@@ -216,7 +216,7 @@ class TrainingJob::State {
 
   void fit_memory() {
     TrainingOptions options = options_of(request_);
-    options.export_bytes = weight_bytes();
+    options.export_bytes = 2 * weight_bytes();  // The model, and the one that replaces it.
     const int64_t preparing = preparing_bytes(data_.most_pixels());
     const auto plan = [&](int64_t room) {
       options.memory_budget = room - preparing;

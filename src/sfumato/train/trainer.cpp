@@ -374,8 +374,8 @@ Trainer::Trainer(TrainingTask task, TrainingOptions options)
   if (step() == job_->options.steps || !ProcessGroup::world().leads()) return;
   RunFolder::check_no_foreign_files(job_->options.folder);
   // A state is written beside the one that it replaces.
-  const int64_t bytes = bytes_of(job_->step.update().state()) + job_->options.export_bytes;
-  RunFolder::check_room(job_->options.folder, bytes * (step() == 0 ? 2 : 1) + kLogBytes);
+  const int64_t states = bytes_of(job_->step.update().state()) * (step() == 0 ? 2 : 1);
+  RunFolder::check_room(job_->options.folder, states + job_->options.export_bytes + kLogBytes);
 }
 
 Trainer::~Trainer() = default;

@@ -176,6 +176,9 @@ TEST_F(Training, RefusesWhatCannotWork) {
   TrainingOptions run = options("run", 2);
   run.export_bytes = int64_t{1} << 60;
   EXPECT_REFUSAL(Trainer(task, run), "on the disk of");
+  run.export_bytes =
+      static_cast<int64_t>(std::filesystem::space(run.folder.parent_path()).available / 3 * 2);
+  EXPECT_NO_THROW(Trainer(task, run));
   EXPECT_REFUSAL(Trainer(task, options("run", 0)), "at least 1 step");
   write("file", "");
   EXPECT_REFUSAL(Trainer(task, options("file", 2)), "cannot write");
