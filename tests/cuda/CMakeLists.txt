@@ -7,7 +7,7 @@ target_compile_definitions(mock_gpu PRIVATE ${host_gpu_definitions})
 target_link_libraries(mock_gpu PUBLIC sfumato_library)
 
 # Apart from unit_tests, since it is what travels to a GPU.
-add_executable(cuda_tests backend_test.cpp steps_test.cpp ../unit/ops/cases.cpp
+add_executable(cuda_tests backend_test.cpp routines_test.cpp steps_test.cpp ../unit/ops/cases.cpp
                           ../unit/ops/model_cases.cpp ../unit/support/tensors.cpp)
 target_link_libraries(cuda_tests PRIVATE mock_gpu GTest::gmock_main)
 reuse_headers(test_headers cuda_tests)

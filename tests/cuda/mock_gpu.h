@@ -9,6 +9,9 @@
 
 namespace sfumato::test {
 
+/// Past any real one, since a GPU is opened once for each number.
+constexpr int kMockOrdinal = 21;
+
 struct MockGpu {
   /// GPU n has the architecture kArchitectures[n % 3].
   static constexpr std::array kArchitectures{90, 89, 80};

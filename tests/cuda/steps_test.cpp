@@ -16,9 +16,6 @@ namespace {
 
 using testing::Each;
 
-/// Past any real one, since a GPU is opened once for each number.
-constexpr int kMockOrdinal = 21;
-
 class MockSteps : public Scratch {
  protected:
   void SetUp() override { cuda::substitute_api(&MockGpu::api()); }
